@@ -1,0 +1,55 @@
+"""Train reinforcement-learning agents on any Gymnasium environment, in seconds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trimtab.commands.evaluation import Score, evaluate, play
+    from trimtab.commands.results import Run
+    from trimtab.commands.training import resume, train
+    from trimtab.envs.compiled.protocol import CompiledEnv
+    from trimtab.envs.source import make_env
+    from trimtab.errors import InputError, Interrupted, RunError
+    from trimtab.runs.manifest import Evaluation
+    from trimtab.runs.policy import Policy, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "CompiledEnv",
+    "Evaluation",
+    "InputError",
+    "Interrupted",
+    "Policy",
+    "Run",
+    "RunError",
+    "Score",
+    "evaluate",
+    "load",
+    "make_env",
+    "play",
+    "resume",
+    "train",
+]
+
+# Names are imported on first use, so that `trimtab --help` and workers start quickly.
+_HOMES = {
+    "commands.evaluation": ("Score", "evaluate", "play"),
+    "commands.results": ("Run",),
+    "commands.training": ("resume", "train"),
+    "envs.compiled.protocol": ("CompiledEnv",),
+    "envs.source": ("make_env",),
+    "errors": ("InputError", "Interrupted", "RunError"),
+    "runs.manifest": ("Evaluation",),
+    "runs.policy": ("Policy", "load"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"trimtab.{module}"), name)
+    raise AttributeError(f"module 'trimtab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,142 @@
+"""`evaluate` and `play`: a saved policy in its real environment."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from gymnasium.error import DependencyNotInstalled
+
+from trimtab import seeds
+from trimtab.envs.faults import Fault
+from trimtab.envs.setup import Setup
+from trimtab.errors import InputError, RunError, install_hint
+from trimtab.runs import folder, snapshots, trust
+from trimtab.runs.manifest import Evaluation
+from trimtab.runs.policy import Policy, from_snapshot
+from trimtab.settings.resolve import whole_number
+from trimtab.training import host, plan
+from trimtab.views.screens import Gif, Window
+
+MAX_EPISODES = 1_000_000
+Which = Literal["best", "last"]
+
+
+class Score(Evaluation):
+    """An evaluation, with the run and the policy that it is of."""
+
+    run: str
+    which: str
+    gif: str | None = None
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return Evaluation(**dict(self))
+
+    def as_json(self) -> dict[str, Any]:
+        own = self.model_dump(include={"run", "which", "gif"}, exclude_none=True)
+        return own | {"evaluation": self.evaluation.model_dump()}
+
+
+def evaluate(
+    run: str | PathLike[str],
+    episodes: int = 50,
+    *,
+    which: Which = "best",
+    seed: int = 0,
+    env: Any = None,
+    env_args: dict[str, Any] | None = None,
+    network: Callable[..., Any] | None = None,
+) -> Score:
+    """Score a run's policy on the episodes with seeds `seed`, `seed + 1`, and so on."""
+    episode_seeds = _seeds(seed, episodes)
+    path, policy, setup = _open(run, which, env, env_args, network)
+    with _built(setup, min(len(episode_seeds), host.SCORING_ENVS), None) as envs:
+        played = host.play(
+            setup.pool(envs), policy.actor.bound(policy.weights), episode_seeds, lambda: None
+        )
+    return Score(**dict(played.evaluation()), run=str(path), which=which)
+
+
+def play(
+    run: str | PathLike[str],
+    gif: str | PathLike[str] | None = None,
+    episodes: int = 1,
+    *,
+    which: Which = "best",
+    seed: int = 0,
+    env: Any = None,
+    env_args: dict[str, Any] | None = None,
+    network: Callable[..., Any] | None = None,
+) -> Score:
+    """Show a run's policy acting: in a window, or in the file `gif`."""
+    episode_seeds = _seeds(seed, episodes)
+    path, policy, setup = _open(run, which, env, env_args, network)
+    screen = Window(setup.source.label) if gif is None else Gif(Path(gif).expanduser())
+    with _built(setup, 1, "rgb_array") as envs, screen:
+        screen.fps = getattr(envs[0], "metadata", {}).get("render_fps") or 30
+        played = host.play(
+            setup.pool(envs),
+            policy.actor.bound(policy.weights),
+            episode_seeds,
+            lambda: screen.show(lambda: _picture(envs[0], setup.source.label)),
+        )
+    return Score(**dict(played.evaluation()), run=str(path), which=which, gif=gif and str(gif))
+
+
+def _picture(env: Any, label: str) -> Any:
+    try:
+        picture = env.render() if hasattr(env, "render") else None
+    except NotImplementedError:
+        picture = None
+    except DependencyNotInstalled:
+        raise InputError(f"Drawing needs the 'render' extra. {install_hint('render')}") from None
+    except Exception as error:
+        raise Fault.of(error, "render()") from error
+    picture = picture[0] if isinstance(picture, tuple) and picture else picture
+    if getattr(picture, "ndim", 0) not in (2, 3):
+        raise InputError(
+            f"{label} draws no picture. Give it a render_mode argument, and for 'rgb_array' let"
+            " render() return an array of shape (height, width, 3)."
+        )
+    return picture
+
+
+def _seeds(seed: Any, episodes: Any) -> range:
+    count = whole_number(episodes, "episodes", 1, MAX_EPISODES)
+    first = whole_number(seed, "seed", 0, seeds.MAX_SEED - count)
+    return range(first, first + count)
+
+
+def _open(
+    run: Any,
+    which: str,
+    env: Any,
+    env_args: dict[str, Any] | None,
+    network: Callable[..., Any] | None,
+) -> tuple[Path, Policy, Setup]:
+    path = folder.existing(run)
+    snapshot = snapshots.for_policy(path)
+    manifest = snapshot.manifest
+    policy = from_snapshot(snapshot, which, network or trust.session_network(manifest))
+    source = trust.source_of(manifest, scoring=True, env=env, env_args=env_args)
+    record = manifest.eval_env or manifest.env
+    setup = plan.saved_setup(record, source, policy.actor.interface)
+    if env is not None or env_args:
+        settings = plan.saved_settings(manifest)
+        setup = plan.fitting_setup(source, setup.interface, setup.traits, settings)
+    return path, policy, setup
+
+
+@contextmanager
+def _built(setup: Setup, count: int, render_mode: str | None) -> Iterator[list[Any]]:
+    envs = setup.build(range(count), render_mode)
+    try:
+        yield envs
+    except Fault as fault:
+        raise RunError(
+            f"{setup.source.label} failed: {fault}", fault.user_traceback
+        ) from fault.__cause__
+    finally:
+        setup.close(envs)

@@ -1,0 +1,79 @@
+"""What the commands return. `as_json()` gives what `--json` prints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from trimtab.arrays import Array
+from trimtab.commands.evaluation import Score, evaluate
+from trimtab.runs import record
+from trimtab.runs.manifest import Evaluation, Manifest
+from trimtab.runs.policy import Policy, load
+from trimtab.views import summary
+
+
+@dataclass(repr=False)
+class Run:
+    """A run that has ended. It can stand wherever a run's path is taken."""
+
+    path: Path
+    manifest: Manifest
+    algo: str
+    steps: int
+    updates: int
+    seconds: float
+    compiled: bool
+    evaluation: Evaluation | None  # of `policy`, on episodes that did not help to pick it
+    last_evaluation: Evaluation | None
+    best_step: int
+    probe_steps: int
+    evaluation_steps: int
+    compiled_evaluation_steps: int
+    resumed_from: int | None = None
+    exact: bool | None = None
+    findings: list[Any] = field(default_factory=list)
+    network: Callable[..., Any] | None = None
+
+    @property
+    def run(self) -> str:
+        return str(self.path)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.manifest.settings)
+
+    @property
+    def random_play(self) -> Evaluation | None:
+        return self.manifest.random_play
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The best policy by evaluation."""
+        return load(self.path, network=self.network)
+
+    @cached_property
+    def metrics(self) -> dict[str, Array]:
+        """One array for each metric, in step with `metrics["step"]`."""
+        return record.read_metrics(self.path)
+
+    def evaluate(self, episodes: int = 50, **options: Any) -> Score:
+        return evaluate(self.path, episodes, **{"network": self.network} | options)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        score = summary.score(self.evaluation) if self.evaluation else "not evaluated"
+        return f"<Run {self.path}: {self.algo}, {self.steps:,} steps, {score}>"
+
+    def as_json(self) -> dict[str, Any]:
+        manifest = self.manifest.model_dump(mode="json")
+        shown = {
+            key: manifest[key]
+            for key in ("algo", "seed", "status", "compiled", "random_play", "notes", "settings")
+        }
+        if self.resumed_from is not None:
+            shown |= {"resumed_from": self.resumed_from, "exact": self.exact}
+        return {"run": self.run, **manifest["outcome"], **shown, "findings": self.findings}

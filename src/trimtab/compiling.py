@@ -1,0 +1,50 @@
+"""How every training program is compiled, and how two of them run side by side."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+from platformdirs import user_cache_path
+
+First, Second = TypeVar("First"), TypeVar("Second")
+
+CACHE_BYTES = 200_000_000
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+_second_thread = ThreadPoolExecutor(1, "trimtab")
+
+
+@cache
+def _configure() -> dict[str, Any]:
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(user_cache_path("trimtab") / "compiled"))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    return _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+
+
+def jit(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[..., Any]:
+    """`jax.jit` in float32, with a cache that lasts between sessions."""
+    program = jax.jit(function, donate_argnums=donate, compiler_options=_configure())
+    if not jax.config.jax_enable_x64:  # type: ignore[attr-defined]
+        return program
+
+    def in_float32(*args: Any) -> Any:
+        with jax.enable_x64(False):
+            return program(*args)
+
+    return in_float32
+
+
+def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
+    """One small program keeps one core busy, so two independent ones get a thread each."""
+    later = _second_thread.submit(lambda: jax.block_until_ready(second()))
+    return jax.block_until_ready(first()), later.result()
+
+
+def device_name() -> str:
+    return str(jax.devices()[0].device_kind)

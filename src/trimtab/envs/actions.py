@@ -1,0 +1,166 @@
+"""Maps a policy's action vector to an element of the environment's action space.
+
+The vector holds the continuous entries first, with -1 and 1 at their bounds, and then the
+index of each choice.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from trimtab.arrays import Array, namespace
+from trimtab.envs.faults import BadValue
+from trimtab.envs.spaces import Description, Field, assemble, fields
+from trimtab.errors import InputError
+
+# What an algorithm can put out. It decides how integer Boxes and open bounds are treated.
+Style: TypeAlias = Literal["any", "choices", "bounded"]
+
+MAX_OUTPUTS = 100_000
+NO_REAL_BOUND = 1e9  # people write 1e10, or the dtype's maximum, for "no bound"
+FEW_INTEGERS = 8  # up to this many, an integer Box is a choice; beyond, a rounded quantity
+
+
+def _is_choice(field: Field, style: Style) -> bool:
+    if field.kind != "Box":
+        return True
+    most = {"any": FEW_INTEGERS, "choices": MAX_OUTPUTS, "bounded": 0}[style]
+    return field.is_integer and bool(field.counts.max() <= most)
+
+
+class ActionCodec:
+    def __init__(self, description: Description, style: Style) -> None:
+        self.description = description
+        self.fields = list(fields(description))
+        if not self.fields or not all(field.size for field in self.fields):
+            raise InputError("The environment's action_space, or a part of it, is empty.")
+        self._choice_fields = [field for field in self.fields if _is_choice(field, style)]
+        quantities = [field for field in self.fields if field not in self._choice_fields]
+        self.choices = tuple(int(n) for field in self._choice_fields for n in field.counts)
+        self.n_continuous = sum(field.size for field in quantities)
+        self.width = self.n_continuous + len(self.choices)
+        self.n_options = sum(self.choices)
+        if self.n_continuous + self.n_options > MAX_OUTPUTS:
+            raise InputError(
+                f"The environment's action_space needs {self.n_continuous + self.n_options:,}"
+                f" outputs; the limit is {MAX_OUTPUTS:,}. Split a large Discrete into a"
+                " MultiDiscrete, or declare a quantity as a Box."
+            )
+        self.offsets = np.cumsum([0, *self.choices[:-1]])
+        self._columns, start = {}, 0
+        for field in quantities + self._choice_fields:
+            self._columns[field] = slice(start, start + field.size)
+            start += field.size
+        self._ranges = {field: _Range(field, style) for field in quantities}
+        # How far each continuous entry can go before it stops changing the action.
+        reach = [self._ranges[field].reach for field in quantities]
+        self.reach = np.concatenate([[], *reach]).astype(np.float32)
+
+    def leaves(self, action: Array) -> list[Array]:
+        """One batch for each field, from a batch of action vectors."""
+        leaves = []
+        for field in self.fields:
+            part = action if len(self.fields) == 1 else action[:, self._columns[field]]
+            if field in self._ranges:
+                part = self._ranges[field].stretch(part)
+            elif type(part) is np.ndarray:
+                part = (part.astype(np.int64) + field.low).astype(field.dtype, copy=False)
+            else:
+                part = part.astype(np.int32) + field.low.astype(np.int32)
+            leaves.append(part.reshape(len(part), *field.shape))
+        return leaves
+
+    def batch(self, action: Array) -> Any:
+        """A batch of actions, nested as a vector environment takes them."""
+        return assemble(self.description, iter(self.leaves(action)))
+
+    def each(self, action: Array) -> list[Any]:
+        """One element of the action space for each row. None shares memory with `action`."""
+        columns = [
+            _split(field, leaf)
+            for field, leaf in zip(self.fields, self.leaves(action), strict=True)
+        ]
+        if "parts" not in self.description:
+            return columns[0]
+        return [assemble(self.description, iter(row)) for row in zip(*columns, strict=True)]
+
+    def random(self, rng: np.random.Generator, mask: Array) -> Array:
+        """One uniformly random legal action for each row of masks."""
+        continuous = rng.uniform(-1, 1, (len(mask), self.n_continuous))
+        scores = (1 + rng.random(mask.shape)) * mask
+        groups = np.split(scores, self.offsets[1:], axis=1) if self.choices else []
+        picks = [group.argmax(axis=1) for group in groups]
+        return np.column_stack([continuous, *picks]).astype(np.float32)
+
+    def flat_mask(self, mask: Any) -> Array:
+        """One flag for each option of each choice, from any usual way to write them."""
+        flat = _flatten_mask(mask, self.description)
+        if flat.size != self.n_options:
+            raise BadValue(
+                "the action mask",
+                f"has shape {flat.shape}, but the action space has {self.n_options} options",
+            )
+        return flat != 0
+
+    def has_legal_action(self, masks: Array) -> Array:
+        return np.maximum.reduceat(masks, self.offsets, axis=-1).all(axis=-1)
+
+
+def _split(field: Field, leaf: Array) -> list[Any]:
+    if field.kind == "Discrete":
+        return leaf.tolist()  # type: ignore[no-any-return]
+    return [leaf[row, ...] for row in range(len(leaf))]
+
+
+def _flatten_mask(mask: Any, description: Description) -> Array:
+    if isinstance(mask, Mapping):
+        parts = [_flatten_mask(mask.get(key), part) for key, part in description.get("parts", [])]
+    elif mask is None:
+        parts = [np.ones(int(f.counts.sum())) for f in fields(description) if f.kind != "Box"]
+    elif isinstance(mask, tuple | list) and not all(np.isscalar(flag) for flag in mask):
+        inner = [part for _, part in description.get("parts", [])]
+        inner = inner if len(inner) == len(mask) else [description] * len(mask)
+        parts = list(map(_flatten_mask, mask, inner))
+    else:
+        return np.ravel(mask)
+    return np.concatenate([[], *parts])
+
+
+class _Range:
+    """Stretches [-1, 1] over a Box. Where a bound is missing, sinh reaches any magnitude."""
+
+    def __init__(self, field: Field, style: Style) -> None:
+        self.field = field
+        low, high = field.low.astype(float), field.high.astype(float)
+        self.low, self.high = np.maximum(low, -(2.0**62)), np.minimum(high, 2.0**62)
+        # A range that is huge but clear of zero, such as 1e10 to 2e10, is meant as written.
+        meant = np.isfinite(high - low) & ((low > high / 1e3) | (high < low / 1e3))
+        meant &= low * high > 0
+        self.low, self.high = np.where(meant, low, self.low), np.where(meant, high, self.high)
+        open_below, open_above = (low < -NO_REAL_BOUND) & ~meant, (high > NO_REAL_BOUND) & ~meant
+        self.open = open_below | open_above
+        self.any_open = bool(self.open.any())
+        # An open range starts one unit inside its only bound, or at 0 if that is further in.
+        unit = np.maximum(1, np.maximum(self.low, -self.high))
+        inside = np.clip(0, self.low + unit, self.high - unit)
+        half = (self.high - self.low + field.is_integer) / 2
+        self.middle = np.where(self.open, inside, (self.low + self.high) / 2)
+        self.half = np.where(self.open, unit, half)
+        self.gain, reach = (4.0, 1.0) if style == "bounded" else (1.0, 12.0)
+        self.reach = np.where(self.open, reach, 1.0)
+        if field.dtype == np.float32:
+            for name in ("low", "high", "middle", "half"):
+                setattr(self, name, getattr(self, name).astype(np.float32))
+
+    def stretch(self, action: Array) -> Array:
+        xp = namespace(action)
+        if self.any_open:
+            far = xp.sinh(self.gain * xp.clip(action, -self.reach, self.reach))
+            action = xp.where(self.open, far, action)
+        value = xp.minimum(xp.maximum(action * self.half + self.middle, self.low), self.high)
+        if self.field.is_integer:
+            value = xp.round(value)
+        if xp is np:
+            return value.astype(self.field.dtype, copy=False)
+        return value.astype(np.int32 if self.field.is_integer else np.float32)

@@ -1,0 +1,150 @@
+"""Accepts the harmless ways in which environments depart from Gymnasium's API."""
+
+import inspect
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from trimtab.envs.faults import BadValue
+
+MAX_INFO_KEYS = 64
+
+
+def attribute(env: Any, name: str) -> Any:
+    """An attribute of an environment or of anything that it wraps, or None."""
+    while env is not None and not hasattr(env, name):
+        env = vars(env).get("env") if hasattr(env, "__dict__") else None
+    return getattr(env, name, None)
+
+
+def declared_limit(env: Any) -> int | None:
+    limit = attribute(env, "_max_episode_steps")
+    limit = limit or getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    return int(limit) if isinstance(limit, Real) and 0 < float(limit) < np.inf else None
+
+
+def takes_seed(env: Any) -> bool:
+    try:
+        parameters = inspect.signature(env.reset).parameters
+    except ValueError:  # written in C
+        return True
+    return "seed" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def resetter(env: Any) -> Callable[[int], tuple[Any, Any]]:
+    """A function from a seed to (observation, info), under the old API or the new."""
+    inner = getattr(env, "unwrapped", env)
+    seeded = takes_seed(env) and takes_seed(inner)
+
+    def reset(seed: int) -> tuple[Any, Any]:
+        if not seeded:
+            inner.np_random = np.random.default_rng(seed)
+            if callable(getattr(inner, "seed", None)):
+                inner.seed(seed)
+        result = env.reset(seed=seed) if seeded else env.reset()
+        if isinstance(result, tuple) and len(result) == 2 and _is_info(env, result[1]):
+            return result[0], result[1] or {}
+        return result, {}
+
+    return reset
+
+
+def _is_info(env: Any, second: Any) -> bool:
+    """Whether a pair from reset() ends with the info, and is not itself a Tuple observation."""
+    parts = getattr(getattr(env, "observation_space", None), "spaces", None)
+    if isinstance(second, dict) and isinstance(parts, tuple) and len(parts) == 2:
+        inner = getattr(parts[1], "spaces", None)
+        return not (isinstance(inner, dict) and inner.keys() == second.keys())
+    return second is None or isinstance(second, dict)
+
+
+def five_values(result: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """A step's result in today's form, given the old (observation, reward, done, info)."""
+    if not isinstance(result, tuple | list) or len(result) not in (4, 5):
+        given = f"{len(result)} values" if isinstance(result, tuple | list) else f"{result!r:.60}"
+        wanted = "(observation, reward, terminated, truncated, info)"
+        raise BadValue("the result", f"is {given}, not {wanted}")
+    if len(result) == 5:
+        return result[0], result[1], result[2], result[3], result[4]
+    observation, reward, done, info = result
+    timed_out = isinstance(info, dict) and bool(info.get("TimeLimit.truncated"))
+    return observation, reward, done and not timed_out, done and timed_out, info
+
+
+def one_number(value: Any, name: str) -> float:
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiub":
+        raise BadValue(name, f"is {value!r:.60}, not a number")
+    if array.size != 1:
+        raise BadValue(name, f"has shape {array.shape}, but must be one number")
+    return float(array.item())
+
+
+def numeric_entries(info: Any, prefix: str = "") -> dict[str, float]:
+    entries: dict[str, float] = {}
+    for key, value in info.items() if isinstance(info, dict) else ():
+        if isinstance(value, np.ndarray) and value.size == 1:
+            value = value.item()
+        if isinstance(value, dict) and not prefix:
+            entries |= numeric_entries(value, f"{key}/")
+        elif isinstance(value, Real | np.bool_) and len(entries) < MAX_INFO_KEYS:
+            entries[f"{prefix}{key}"] = float(value)
+    return entries
+
+
+class OwnRandomness:
+    """Private copies of the global generators, for an environment that draws from those."""
+
+    def __init__(self, modules: tuple[str, ...]) -> None:
+        self._numpy = np.random.MT19937(0) if "numpy" in modules else None
+        self._python = random.getstate() if "random" in modules else None
+
+    def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        self._swap()
+        try:
+            return function(argument)
+        finally:
+            self._swap()
+
+    def reset(self, function: Callable[[int], Any], seed: int) -> Any:
+        def seeded(seed: int) -> Any:
+            if self._numpy:
+                np.random.seed(seed)
+            if self._python:
+                random.seed(seed)
+            return function(seed)
+
+        return self.call(seeded, seed)
+
+    def _swap(self) -> None:
+        if self._numpy:
+            theirs = np.random.get_bit_generator()
+            np.random.set_bit_generator(self._numpy)
+            self._numpy = theirs  # type: ignore[assignment]
+        if self._python:
+            state = random.getstate()
+            random.setstate(self._python)
+            self._python = state
+
+
+@contextmanager
+def seeded_globals(seed: int) -> Iterator[Callable[[], tuple[str, ...]]]:
+    """Seed the global generators for a while. Yields a function that names the ones used."""
+
+    def states() -> dict[str, Any]:
+        numpy: Any = np.random.get_state()
+        return {"numpy": (numpy[1].tobytes(), numpy[2:]), "random": random.getstate()}
+
+    theirs = np.random.get_bit_generator(), random.getstate()
+    np.random.set_bit_generator(np.random.MT19937(seed))
+    random.seed(seed)
+    before = states()
+    try:
+        yield lambda: tuple(name for name, state in states().items() if state != before[name])
+    finally:
+        np.random.set_bit_generator(theirs[0])
+        random.setstate(theirs[1])

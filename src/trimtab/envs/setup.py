@@ -1,0 +1,100 @@
+"""What is known of an environment once it has been probed, and how to build pools of it."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from trimtab.envs import habits, spaces
+from trimtab.envs.instances import Instances
+from trimtab.envs.interface import Interface
+from trimtab.envs.pool import Pool
+from trimtab.envs.source import EnvSource
+from trimtab.envs.vector import Vectorised, is_vector
+from trimtab.errors import InputError
+
+
+@dataclass(frozen=True)
+class Traits:
+    limit: int  # the longest that an episode may last
+    global_random: tuple[str, ...] = ()  # the global generators that it draws from
+    single: bool = False  # there can be only one, which evaluation shares
+    vector: bool = False
+
+    @property
+    def replayable(self) -> bool:
+        """Whether we build and seed each environment, so that an episode can be played again."""
+        return not (self.single or self.vector)
+
+
+@dataclass(frozen=True)
+class Setup:
+    source: EnvSource
+    interface: Interface
+    traits: Traits
+
+    def build(self, seeds: Iterable[int], render_mode: str | None = None) -> list[Any]:
+        """One environment for each seed, or just one if that is a vector or all there is."""
+        envs: list[Any] = []
+        try:
+            for seed in seeds:
+                # Constructors, too, draw from the global generators.
+                with habits.seeded_globals(seed):
+                    envs.append(self.source.build(render_mode))
+                if len(envs) == 1:
+                    self._check_spaces(envs[0])
+                if self.traits.single or self.source.is_instance or is_vector(envs[0]):
+                    break
+        except BaseException:
+            self.close(envs)
+            raise
+        return envs
+
+    def pool(self, envs: list[Any]) -> Pool:
+        if is_vector(envs[0]):
+            return Vectorised(envs[0], self.interface, self.traits.limit)
+        return Instances(envs, self.interface, self.traits.limit, self.traits.global_random)
+
+    def close(self, envs: list[Any]) -> None:
+        """Close what we built. An instance that the user passed stays theirs."""
+        if not self.source.is_instance:
+            close_all(envs)
+
+    def _check_spaces(self, env: Any) -> None:
+        observed, acted = describe_spaces(env)
+        mine = self.interface
+        for name, theirs, ours, same in (
+            ("observation_space", observed, mine.observation_space, spaces.layout),
+            ("action_space", acted, mine.action_space, _layout_and_bounds),
+        ):
+            if same(theirs) != same(ours):
+                raise InputError(
+                    f"The {name} of {self.source.label} is {spaces.build(theirs)}, but the"
+                    f" policy's is {spaces.build(ours)}."
+                )
+
+
+def _layout_and_bounds(description: spaces.Description) -> list[Any]:
+    every = spaces.fields(description)
+    return sorted((str(f.path), f.kind, f.shape, f.low.tolist(), f.high.tolist()) for f in every)
+
+
+def describe_spaces(env: Any) -> tuple[spaces.Description, spaces.Description]:
+    described = []
+    for name in ("observation_space", "action_space"):
+        space = getattr(env, f"single_{name}", None) if is_vector(env) else None
+        space = getattr(env, name, None) if space is None else space
+        if space is None:
+            raise InputError(
+                f"The environment has no {name}. Set self.{name} in its __init__, to a space"
+                " from gymnasium.spaces."
+            )
+        described.append(spaces.describe(space, name))
+    return described[0], described[1]
+
+
+def close_all(envs: list[Any]) -> None:
+    for env in envs:
+        # The work is done or has failed by now; a broken close() must not hide either.
+        with suppress(Exception):
+            env.close()

@@ -1,0 +1,197 @@
+"""Turns whatever the user names as ENV into something that builds environments."""
+
+import dataclasses
+import inspect
+import re
+import sys
+import warnings
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from trimtab.envs import atari, importing
+from trimtab.envs.compiled.protocol import AsGymnasium, CompiledEnv
+from trimtab.envs.faults import summary, user_traceback
+from trimtab.errors import InputError, did_you_mean, import_extra, install_hint
+
+_SHIPPED = ("gymnasium.envs.", "ale_py.", "trimtab.")
+_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    label: str
+    name: str | None  # how a later session finds it again, if it can
+    target: Any  # a Gymnasium spec, a class, a factory or an instance
+    args: dict[str, Any] = field(default_factory=dict)
+    from_file: bool = False  # named as file.py:Name, and loaded by us
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads a file for itself, so nothing in the file has to pickle."""
+        if self.from_file:
+            return find, (self.name, self.args)
+        return EnvSource, tuple(vars(self).values())
+
+    @property
+    def is_instance(self) -> bool:
+        return _is_environment(self.target) and not isinstance(self.target, CompiledEnv)
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether it is an id of Gymnasium, ALE or trimtab, so that no user's code runs."""
+        entry = self.target.entry_point if isinstance(self.target, EnvSpec) else None
+        return isinstance(entry, str) and entry.startswith(_SHIPPED)
+
+    def holding(self, env: Any) -> "EnvSource":
+        """This source, reduced to one environment that is already built."""
+        return dataclasses.replace(self, target=env)
+
+    def build(self, render_mode: str | None = None) -> Any:
+        if _is_environment(self.target):
+            env = self.target
+        else:
+            env = self._construct(self.args | self._render_argument(render_mode))
+        if not _is_environment(env):
+            raise InputError(
+                f"{self.label} gave a {type(env).__name__}, not an environment: it needs"
+                " reset() and step()."
+            )
+        return AsGymnasium(env) if isinstance(env, CompiledEnv) else env
+
+    def _render_argument(self, mode: str | None) -> dict[str, str]:
+        takes_it = isinstance(self.target, EnvSpec) or (
+            mode and "render_mode" in inspect.signature(self.target).parameters
+        )
+        return {"render_mode": mode} if mode and takes_it else {}
+
+    def _construct(self, args: dict[str, Any]) -> Any:
+        try:
+            if not isinstance(self.target, EnvSpec):
+                self._check_arguments(self.target, args)
+                return self.target(**args)
+            if atari.is_atari(self.target):
+                return atari.make(self.target, args)
+            own = {key: value for key, value in args.items() if key != "max_episode_steps"}
+            self._check_arguments(_creator(self.target), self.target.kwargs | own)
+            return gym.make(self.target, disable_env_checker=True, **args)
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            entry = str(getattr(self.target, "entry_point", ""))
+            extra = next((x for prefix, x in _EXTRAS.items() if entry.startswith(prefix)), None)
+            if extra and isinstance(error, gym.error.DependencyNotInstalled | ModuleNotFoundError):
+                message = f"{self.label} needs the '{extra}' extra. {install_hint(extra)}"
+                raise InputError(message) from None
+            message = f"Building {self.label} raised {summary(error)}."
+            raise InputError(message, user_traceback(error)) from error
+
+    def _check_arguments(self, creator: Any, args: dict[str, Any]) -> None:
+        try:
+            signature = inspect.signature(creator)
+        except ValueError:  # written in C
+            return
+        try:
+            signature.bind_partial(**args)
+            signature.bind(**args)
+        except TypeError as error:
+            unknown = next((key for key in args if key not in signature.parameters), "")
+            raise InputError(
+                f"Cannot build {self.label}: {error}.{did_you_mean(unknown, signature.parameters)}"
+                f" Its arguments are: {', '.join(signature.parameters) or 'none'}."
+                " Give one with --env-arg KEY=VALUE, or env_args in Python."
+            ) from None
+
+
+def find(env: Any, args: dict[str, Any] | None = None) -> EnvSource:
+    """ENV is an id, `file.py:Name`, `package.module:Name`, a class, a factory or an instance."""
+    if isinstance(env, EnvSource):
+        source = env
+    elif isinstance(env, str | Path):
+        source = _from_text(str(env).strip())
+    elif isinstance(env, EnvSpec):
+        source = EnvSource(env.id, None, env)
+    elif _is_environment(env):
+        label = getattr(getattr(env, "spec", None), "id", None)
+        source = EnvSource(str(label or type(getattr(env, "unwrapped", env)).__name__), None, env)
+    elif callable(env):
+        label = getattr(env, "__name__", type(env).__name__).strip("<>")
+        source = EnvSource(label, importing.name_of(env), env)
+    else:
+        raise InputError(
+            f"ENV is {env!r:.80}. Give a Gymnasium id, file.py:Name, package.module:Name, or in"
+            " Python a class, a factory or an instance."
+        )
+    if args and _is_environment(source.target):
+        raise InputError(f"{source.label} is already built, so it cannot take env_args.")
+    return dataclasses.replace(source, args=source.args if args is None else dict(args))
+
+
+def make_env(env: Any, **env_args: Any) -> Any:
+    """Build ENV as training does, with Atari's preprocessing, for use in one's own loop."""
+    return find(env, env_args).build()
+
+
+def _is_environment(thing: Any) -> bool:
+    return not isinstance(thing, type) and hasattr(thing, "step") and hasattr(thing, "reset")
+
+
+def _creator(spec: EnvSpec) -> Any:
+    entry = spec.entry_point
+    return load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+def _from_text(text: str) -> EnvSource:
+    place, _, name = text.rpartition(":")
+    if text.endswith(".py"):
+        place, name = text, ""
+    if not place:
+        spec = _registered(text)
+        return EnvSource(spec.id, spec.id, spec)
+    if place.endswith(".py"):
+        place = str(Path(place).expanduser().resolve())
+    module = importing.load(place)
+    if hasattr(module, name):
+        target = getattr(module, name)
+        if callable(target) or _is_environment(target):
+            return EnvSource(name, f"{place}:{name}", target, from_file=place.endswith(".py"))
+    elif name in gym.registry or re.search(r"-v\d+$", name):
+        return EnvSource(name, f"{place}:{name}", _registered(name))
+    own = [
+        key
+        for key, value in vars(module).items()
+        if callable(value) and getattr(value, "__module__", "").startswith(module.__name__)
+    ]
+    classes = [key for key in own if hasattr(getattr(module, key), "step")] or own
+    problem = f"has no class or factory named {name!r}" if name else "needs a name, as file.py:Name"
+    raise InputError(
+        f"{place} {problem}.{did_you_mean(name, own)} It defines: {', '.join(classes) or 'none'}."
+    )
+
+
+def _registered(env_id: str) -> EnvSpec:
+    if env_id not in gym.registry and "ale_py" not in sys.modules:
+        if env_id.startswith("ALE/") or "NoFrameskip" in env_id or find_spec("ale_py"):
+            import_extra("ale_py", "atari")
+    stem = re.sub(r"-v\d+$", "", env_id)
+    versions = [s for s in gym.registry.values() if re.sub(r"-v\d+$", "", s.id) == stem]
+    newest = max(versions, key=lambda spec: spec.version or 0, default=None)
+    spec = gym.registry.get(env_id) or (newest if env_id == stem else None)
+    # Gymnasium keeps some retired ids as stubs, whose entry point only raises.
+    if spec and not getattr(spec.entry_point, "__module__", "") == "gymnasium.envs":
+        return spec
+    if newest and newest is not spec:
+        asked = int(env_id.rpartition("-v")[2])
+        state = "is retired" if asked < (newest.version or 0) else "does not exist"
+        raise InputError(f"{env_id} {state}. Use {newest.id}.")
+    if spec:
+        with warnings.catch_warnings(action="ignore"):
+            EnvSource(env_id, None, spec).build()
+        return spec
+    raise InputError(
+        f"No environment is registered as {env_id!r}.{did_you_mean(env_id, gym.registry)}"
+        " For your own, write file.py:Name; for an id from a package, package:Id."
+    )

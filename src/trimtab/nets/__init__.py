@@ -1,0 +1,1 @@
+"""Networks, action distributions and input scaling, on NumPy and JAX alike."""

@@ -1,0 +1,94 @@
+"""What run.json holds."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from trimtab.runs.files import FORMAT
+
+
+class Data(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Evaluation(Data):
+    """Returns in the environment's own units. `low` to `high` is the mean's 95 % interval."""
+
+    mean: float
+    std: float
+    low: float
+    high: float
+    episodes: int
+    mean_length: float
+    cut_short: int = 0  # episodes that trimtab's own time limit ended
+    info: dict[str, float] = {}  # the mean of each numeric entry at an episode's end
+
+    @staticmethod
+    def of(
+        returns: Sequence[float],
+        lengths: Sequence[int],
+        infos: Sequence[dict[str, float]] = (),
+        cut_short: int = 0,
+    ) -> "Evaluation":
+        from scipy.special import stdtrit
+
+        n, mean = len(returns), float(np.mean(returns))
+        std = float(np.std(returns, ddof=1)) if n > 1 else 0.0
+        margin = float(stdtrit(n - 1, 0.975)) * std / n**0.5 if n > 1 else 0.0
+        entries = {key: [info[key] for info in infos if key in info] for i in infos for key in i}
+        means = {key: float(np.mean(values)) for key, values in entries.items()}
+        return Evaluation(
+            mean=mean,
+            std=std,
+            low=mean - margin,
+            high=mean + margin,
+            episodes=n,
+            mean_length=float(np.mean(lengths)),
+            cut_short=cut_short,
+            info={key: value for key, value in means.items() if np.isfinite(value)},
+        )
+
+
+class EnvRecord(Data):
+    label: str
+    name: str | None  # None where only the Python session that trained it could build it
+    args: str  # a Python literal, which unlike JSON keeps tuples
+    limit: int
+    global_random: tuple[str, ...]
+    single: bool
+    vector: bool
+
+
+class Outcome(Data):
+    steps: int
+    updates: int
+    seconds: float
+    evaluation: Evaluation | None  # of the best policy
+    last_evaluation: Evaluation | None
+    best_step: int
+    probe_steps: int
+    evaluation_steps: int  # on the real environment
+    compiled_evaluation_steps: int
+
+
+class Manifest(Data):
+    format: int = FORMAT
+    id: str
+    status: Literal["training", "finished", "stopped"] = "training"
+    env: EnvRecord
+    eval_env: EnvRecord | None
+    algo: str
+    seed: int
+    steps: int  # the budget
+    settings: dict[str, Any]
+    preset: dict[str, Any]  # the settings that came from one
+    compiled: bool
+    notes: list[str]  # what was decided for the user, and why
+    policy: dict[str, Any]  # spaces, network and action head
+    random_play: Evaluation | None
+    probe_steps: int
+    step_seconds: tuple[float, float]  # one probed step, by the clock and on the processor
+    versions: dict[str, str]
+    outcome: Outcome | None = None

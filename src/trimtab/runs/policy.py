@@ -1,0 +1,192 @@
+"""A trained policy, for use in the user's own loop."""
+
+import csv
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from trimtab.arrays import Array, all_finite
+from trimtab.envs import spaces
+from trimtab.envs.faults import BadValue
+from trimtab.envs.interface import Frame
+from trimtab.envs.vector import row_of
+from trimtab.errors import InputError
+from trimtab.nets.actor import Actor, Weights
+from trimtab.nets.heads import FORBIDDEN, Greedy
+from trimtab.nets.table import Table, all_digits
+from trimtab.runs import folder, snapshots, trust
+
+Memory = tuple[Frame, Array]  # the latest frames, and the actions taken on them
+
+
+class Policy:
+    """Takes raw observations, and gives elements of the action space. It runs on NumPy."""
+
+    def __init__(self, actor: Actor, weights: Weights) -> None:
+        self.actor, self.weights = actor, weights
+        self._interface = actor.interface
+        self._act = actor.bound(weights)
+        self._rng = np.random.default_rng()
+        self._memory: Memory | None = None
+        # A table never picks an action that it has not tried, so it does well without its mask.
+        self._warn_of_mask = actor.interface.masked and not isinstance(actor.network, Table)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.actor, self.weights)
+
+    def __repr__(self) -> str:
+        return f"Policy({self.observation_space} -> {self.action_space})"
+
+    @property
+    def observation_space(self) -> spaces.Space:
+        return spaces.build(self._interface.observation_space)
+
+    @property
+    def action_space(self) -> spaces.Space:
+        return spaces.build(self._interface.action_space)
+
+    def reset(self, seed: int | None = None) -> None:
+        """Call at the start of an episode: it clears the history. A seed fixes sampled actions."""
+        self._memory = None
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+
+    def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
+        """The action for one observation. `mask` has one flag for each option: true if legal."""
+        self._memory = self._decide([obs], [mask], self._memory, None, deterministic)
+        return self._interface.actions.each(self._memory[1])[0]
+
+    def predict(
+        self,
+        observation: Any,
+        state: Memory | None = None,
+        episode_start: Array | None = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, Memory | None]:
+        """Actions for a batch, or for one observation, as Stable-Baselines3's `predict`."""
+        size = self._batch_size(observation)
+        rows = [observation] if size is None else [row_of(observation, i) for i in range(size)]
+        masks = [action_masks] * len(rows)
+        if size is not None and action_masks is not None:
+            masks = [row_of(action_masks, i) for i in range(size)]
+        memory = self._decide(rows, masks, state, episode_start, deterministic)
+        codec = self._interface.actions
+        actions = codec.each(memory[1])[0] if size is None else codec.batch(memory[1])
+        return actions, memory if self._interface.history > 1 else None
+
+    def _batch_size(self, observation: Any) -> int | None:
+        field = next(spaces.fields(self._interface.observation_space))
+        try:
+            shape = np.shape(field.pick(observation))
+        except (KeyError, IndexError, TypeError, ValueError):
+            return None  # encoding it says what is wrong
+        return shape[0] if len(shape) > len(field.shape) else None
+
+    def _decide(
+        self,
+        observations: list[Any],
+        masks: list[Any],
+        memory: Memory | None,
+        starts: Array | None,
+        deterministic: bool,
+    ) -> Memory:
+        interface = self._interface
+        try:
+            seen, allowed = self._encode(observations), self._flags(masks)
+        except BadValue as error:
+            raise InputError(f"The policy cannot act: {error}.") from None
+        if interface.masked:
+            seen.vector[:, interface.observations.width :] = 1 if allowed is None else allowed
+        frame = interface.begin(seen) if memory is None else interface.advance(*memory, seen)
+        if memory is not None and starts is not None:
+            new = np.reshape(starts, -1).astype(bool)
+            for part, fresh in zip(frame, interface.begin(seen), strict=True):
+                if part is not None and fresh is not None:
+                    part[new] = fresh[new]
+        noise = None if deterministic else self.actor.head.noise(self._rng, (len(observations),))
+        return frame, self._act(frame, noise, 0.0, allowed)
+
+    def _encode(self, observations: list[Any]) -> Frame:
+        codec, seen = self._interface.observations, self._interface.single.blank(len(observations))
+        for row, observation in enumerate(observations):
+            if type(observation) is np.ndarray and observation.shape == codec.plain_shape:
+                seen.vector[row, : codec.width] = observation
+            else:
+                pixels = None if seen.pixels is None else seen.pixels[row]
+                codec.write(observation, seen.vector[row, : codec.width], pixels)
+        if codec.largest is not None or not all_finite(seen.vector):
+            for values in seen.vector:
+                codec.check(values[: codec.width])
+        if seen.pixels is not None:
+            codec.check_pixels(seen.pixels)
+        return seen
+
+    def _flags(self, masks: list[Any]) -> Array | None:
+        codec = self._interface.actions
+        if masks[0] is None:
+            if self._warn_of_mask:
+                self._warn_of_mask = False
+                message = "This policy was trained with action masks: pass mask= to keep it legal."
+                warnings.warn(message, stacklevel=4)
+            return None
+        flags = np.array([codec.flat_mask(mask) for mask in masks])
+        if not codec.has_legal_action(flags).all():
+            raise BadValue("the action mask", "allows no action")
+        return flags
+
+    def q_table(self) -> dict[Any, dict[Any, float]]:
+        """For Q-learning: the value of each action that was tried, in each state."""
+        table, head, interface = self.actor.network, self.actor.head, self._interface
+        if not isinstance(table, Table) or not isinstance(head, Greedy):
+            raise InputError("Only a policy from --algo q-learning has a Q-table.")
+        values = table.unpack(self.weights.params)[0]
+        actions = [
+            _key(np.concatenate([np.ravel(x) for x in parts]))
+            for parts in zip(*interface.actions.leaves(head.combinations), strict=True)
+        ]
+        seen = np.flatnonzero((values > FORBIDDEN).any(axis=1))
+        origin = interface.observations.origin if interface.history == 1 else 0
+        states = all_digits(table.counts, seen) + origin
+        return {
+            _key(state): {a: float(q) for a, q in zip(actions, row, strict=True) if q > FORBIDDEN}
+            for state, row in zip(states, values[seen], strict=True)
+        }
+
+    def q_table_csv(self) -> str:
+        table, text = self.q_table(), io.StringIO()
+        actions = sorted({action for row in table.values() for action in row})
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(["state", *(f"action {action}" for action in actions), "best"])
+        for state, row in table.items():
+            values = [f"{row[action]:.6g}" if action in row else "" for action in actions]
+            writer.writerow([state, *values, max(row, key=row.__getitem__)])
+        return text.getvalue()
+
+
+def _key(numbers: Array) -> int | tuple[int, ...]:
+    whole = tuple(int(number) for number in numbers)
+    return whole[0] if len(whole) == 1 else whole
+
+
+def from_snapshot(
+    snapshot: snapshots.Snapshot, which: str, network: Callable[..., Any] | None
+) -> Policy:
+    manifest, weights = snapshot.manifest, snapshot.weights(which)
+    actor = Actor.described(manifest.policy, trust.network_of(manifest, network))
+    if actor.network.size != weights.params.size:
+        raise InputError(
+            f"The run's network has {weights.params.size:,} parameters, but this one has"
+            f" {actor.network.size:,}. Pass the network that it was trained with."
+        )
+    return Policy(actor, weights)
+
+
+def load(
+    run: Any, which: Literal["best", "last"] = "best", network: Callable[..., Any] | None = None
+) -> Policy:
+    """The policy in a run's folder: the best by evaluation, or the last. No code in it is run."""
+    return from_snapshot(snapshots.for_policy(folder.existing(run)), which, network)

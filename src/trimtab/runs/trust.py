@@ -1,0 +1,118 @@
+"""Opening a folder never runs code that it names, unless this user trained the run here."""
+
+import ast
+import hashlib
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from platformdirs import user_data_path
+
+from trimtab.envs import source as sources
+from trimtab.envs.setup import Traits
+from trimtab.envs.source import EnvSource
+from trimtab.errors import InputError
+from trimtab.runs.manifest import EnvRecord, Manifest
+
+_REMEMBERED = 64
+
+
+class Objects(NamedTuple):
+    """What a run was given in Python, and no file can hold."""
+
+    env: EnvSource
+    eval_env: EnvSource | None
+    network: Callable[..., Any] | None
+
+
+_session: dict[str, Objects] = {}
+
+
+def record_of(source: EnvSource, traits: Traits) -> EnvRecord:
+    args, name = repr(source.args), source.name
+    try:
+        ast.literal_eval(args)
+    except (ValueError, SyntaxError):
+        args, name = "{}", None
+    return EnvRecord(label=source.label, name=name, args=args, **vars(traits))
+
+
+def _marker(manifest: Manifest) -> Path:
+    """Its name covers all that says which code to run, so an edited folder is a stranger's."""
+    named = [env and (env.name, env.args) for env in (manifest.env, manifest.eval_env)]
+    digest = hashlib.sha256(json.dumps([manifest.id, named]).encode()).hexdigest()
+    return user_data_path("trimtab") / "trained-here" / digest
+
+
+def remember(manifest: Manifest, objects: Objects) -> None:
+    _session[manifest.id] = objects
+    while len(_session) > _REMEMBERED:
+        del _session[next(iter(_session))]
+    if not all(env is None or env.is_shipped for env in objects[:2]):  # type: ignore[union-attr]
+        # With a read-only home the run still trains; later commands then ask for --env.
+        with suppress(OSError):
+            _marker(manifest).parent.mkdir(parents=True, exist_ok=True)
+            _marker(manifest).touch()
+
+
+def network_of(manifest: Manifest, given: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    if not manifest.policy["custom"]:
+        if given is not None:
+            raise InputError("This run uses a built-in network, so it takes no network=.")
+        return None
+    if given is None:
+        raise InputError(
+            "This run was trained with a network of the user's own, and a run holds no code."
+            " Pass the same one again from Python, as network=..."
+        )
+    return given
+
+
+def session_network(manifest: Manifest) -> Callable[..., Any] | None:
+    return _session[manifest.id].network if manifest.id in _session else None
+
+
+def saved_args(record: EnvRecord) -> dict[str, Any]:
+    try:
+        return dict(ast.literal_eval(record.args))
+    except (ValueError, SyntaxError, TypeError):
+        raise InputError(
+            f"The run's environment arguments are damaged: {record.args:.80}"
+        ) from None
+
+
+def source_of(
+    manifest: Manifest, *, scoring: bool, env: Any = None, env_args: dict[str, Any] | None = None
+) -> EnvSource:
+    """The run's environment for training or for scoring, or `env` if the user names one."""
+    other = scoring and manifest.eval_env is not None
+    record = manifest.eval_env if other and manifest.eval_env else manifest.env
+    args = saved_args(record) | (env_args or {})
+    if env is not None:
+        named = sources.find(env)
+        # The saved arguments belong to the saved environment.
+        same = named.label == record.label and not named.is_instance
+        return sources.find(env, args if same else env_args)
+    if manifest.id in _session:
+        objects = _session[manifest.id]
+        known = objects.eval_env if other and objects.eval_env else objects.env
+        return sources.find(known, known.args | env_args) if env_args else known
+    flag = "--eval-env" if other else "--env"
+    if record.name is None:
+        raise InputError(
+            f"{record.label} was given in Python, so the run cannot build it. Name it again with"
+            f" {flag} file.py:Name, or {flag[2:].replace('-', '_')}= in Python."
+        )
+    if _marker(manifest).exists():
+        return sources.find(record.name, args)
+    if ":" not in record.name and not record.name.endswith(".py"):
+        source = sources.find(record.name, args)
+        if source.is_shipped:
+            return source
+    raise InputError(
+        f"This run was not trained by you on this machine, and opening it would run the code in"
+        f" {record.name!r} with the arguments {record.args}. If you trust that, name it"
+        f" yourself with {'--env' if scoring else flag}."
+    )

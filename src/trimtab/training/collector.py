@@ -1,0 +1,33 @@
+"""What the loop asks of a collector."""
+
+from typing import NamedTuple, Protocol
+
+from trimtab.algorithms.learner import Report
+from trimtab.arrays import Array, Tree
+from trimtab.envs.segment import Segment
+
+
+class Round(NamedTuple):
+    """A batch of segments to collect and learn from. Each array has one row for each segment."""
+
+    count: int  # how many of the rows to run: the budget's last round may be short
+    numbers: Array
+    scaling: Array
+    noise: Array
+    draws: Tree
+    keys: Array | None  # a compiled environment's randomness
+
+
+class Gathered(NamedTuple):
+    segment: Segment  # the round's segments, end to end
+    infos: dict[str, Array]  # each numeric `info` entry, at the ends of episodes
+    report: Report
+
+
+class Collector(Protocol):
+    def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
+        """Start episodes, or go on from `saved`. Says whether it stands exactly where it did."""
+
+    def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]: ...
+
+    def saved(self) -> dict[str, Array]: ...

@@ -1,0 +1,217 @@
+"""The collector for environments written in JAX."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from trimtab import compiling, seeds
+from trimtab.algorithms.learner import Context, Learner
+from trimtab.arrays import Array, Tree, all_finite
+from trimtab.envs.compiled.protocol import CompiledEnv
+from trimtab.envs.compiled.stepwise import as_key
+from trimtab.envs.faults import BadValue, Fault
+from trimtab.envs.interface import Frame
+from trimtab.envs.segment import Columns, Segment
+from trimtab.nets.actor import Actor, Diverged, Weights
+from trimtab.training import trees
+from trimtab.training.collector import Gathered, Round
+from trimtab.training.episodes import Played
+
+
+class Running(NamedTuple):
+    """A batch of episodes in progress."""
+
+    state: Tree
+    frame: Frame
+    age: Array
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A compiled environment, batched, as one policy sees it. Its methods are all traced."""
+
+    env: CompiledEnv
+    actor: Actor
+
+    def _seen(self, state: Tree) -> Frame:
+        interface = self.actor.interface
+        values, pixels = interface.observations.trace(jnp, self.env.observe(state))
+        if interface.masked:
+            mask = self.env.action_mask(state)
+            mask = jnp.ones(interface.actions.n_options) if mask is None else jnp.ravel(mask) != 0
+            values = jnp.concatenate([values, mask], dtype=np.float32)
+        return Frame(values, pixels)
+
+    def begin(self, keys: Array) -> Running:
+        # A weak type, from a bare Python number, would change at the first step and recompile.
+        state = jax.tree.map(lambda x: x.astype(x.dtype), jax.vmap(self.env.reset)(as_key(keys)))
+        frame = self.actor.interface.begin(jax.vmap(self._seen)(state))
+        return Running(state, frame, jnp.zeros(len(keys), np.int32))
+
+    def step(
+        self, now: Running, action: Array, keys: Array, limit: Array
+    ) -> tuple[Running, Columns]:
+        interface, age = self.actor.interface, now.age + 1
+        taken = interface.actions.batch(action)
+        state, reward, terminated = jax.vmap(self.env.step)(now.state, taken, as_key(keys))
+        state = jax.tree.map(lambda new, old: new.astype(old.dtype), state, now.state)
+        reward, terminated = reward.reshape(-1).astype(np.float32), terminated.reshape(-1) != 0
+        seen = jax.vmap(self._seen)(state)
+        if interface.masked:  # an episode may end because no action is left
+            width = interface.observations.width
+            stuck = ~(seen.vector[:, width:] > 0).any(axis=1) & (terminated | (age >= limit))
+            seen = seen._replace(vector=seen.vector.at[:, width:].max(stuck[:, None] * 1.0))
+        frame = interface.advance(now.frame, action, seen)
+        flags = terminated, (age >= limit) & ~terminated, now.age == 0, jnp.ones_like(reward)
+        return Running(state, frame, age), Columns(now.frame, frame, action, reward, *flags)
+
+    def collect(
+        self,
+        now: Running,
+        weights: Weights,
+        noise: Array,
+        keys: Array,
+        numbers: Array,
+        limit: Array,
+    ) -> tuple[Running, tuple[Segment, dict[str, Array]]]:
+        act = self.actor.bound(weights)
+
+        def restarted(now: Running, ended: Array, keys: Array) -> Running:
+            def pick(new: Array, old: Array) -> Array:
+                return jnp.where(ended.reshape(-1, *[1] * (old.ndim - 1)), new, old)
+
+            return jax.tree.map(pick, self.begin(keys), now)  # type: ignore[no-any-return]
+
+        def one(now: Running, draws: tuple[Array, Array]) -> Tree:
+            noise, keys = draws
+            now, step = self.step(now, act(now.frame, noise, numbers[0]), keys[0], limit)
+            info, ended = jax.vmap(self.env.info)(now.state), step.terminated | step.truncated
+            now = jax.lax.cond(ended.any(), restarted, lambda now, *_: now, now, ended, keys[1])
+            return now, (step.packed(), info)
+
+        return jax.lax.scan(one, now, (noise, keys))
+
+    def evaluate(
+        self, weights: Weights, now: Running, keys: Array, limit: Array
+    ) -> tuple[Array, Array]:
+        """The return and the length of each episode."""
+        act = self.actor.bound(weights)
+
+        def one(carry: Tree) -> Tree:
+            now, alive, returns, lengths = carry
+            fresh = keys + now.age[:, None].astype(np.uint32) * np.uint32([0, 1])
+            now, step = self.step(now, act(now.frame, None), fresh, limit)
+            goes_on = alive & ~step.terminated & ~step.truncated
+            return now, goes_on, returns + jnp.where(alive, step.reward, 0), lengths + alive
+
+        n = len(keys)
+        start = now, jnp.ones(n, bool), jnp.zeros(n), jnp.zeros(n, np.int32)
+        return jax.lax.while_loop(lambda carry: carry[1].any(), one, start)[2:]  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=32)
+def _program(simulation: Simulation, method: str) -> Callable[..., Any]:
+    return compiling.jit(getattr(simulation, method))
+
+
+@lru_cache(maxsize=16)
+def _round_program(simulation: Simulation, learner: Learner) -> Callable[..., Any]:
+    """Collecting and learning in turn, as one program."""
+
+    def run_round(state: Tree, now: Running, work: Round, limit: Array) -> Tree:
+        def one(index: Array, carry: Tree) -> Tree:
+            state, now, report, kept = carry
+            rows = work.numbers, work.noise, work.keys, work.draws
+            numbers, noise, keys, draws = jax.tree.map(lambda x: x[index], rows)
+            weights = Weights(learner.acting_params(state), work.scaling)
+            now, gathered = simulation.collect(now, weights, noise, keys, numbers, limit)
+            state, new = learner.update(Context(numbers, work.scaling), state, gathered[0], draws)
+            kept = jax.tree.map(lambda whole, part: whole.at[index].set(part), kept, gathered)
+            return state, now, new._replace(totals=report.totals + new.totals), kept
+
+        shape = work.noise.shape[:3]
+        infos = jax.eval_shape(jax.vmap(simulation.env.info), now.state)
+        blank = Segment.blank(learner.interface, 0), infos
+        kept = jax.tree.map(lambda x: jnp.zeros((*shape, *x.shape[1:]), x.dtype), blank)
+        state, now, report, kept = jax.lax.fori_loop(
+            0, work.count, one, (state, now, learner.empty_report(), kept)
+        )
+        return state, now, report, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept)
+
+    return compiling.jit(run_round, donate=(0,))
+
+
+def random_keys(rng: np.random.Generator, *shape: int) -> Array:
+    return rng.bit_generator.random_raw(int(np.prod(shape))).view(np.uint32).reshape(*shape, 2)
+
+
+class Compiled:
+    EPISODES = 50  # in each evaluation
+
+    def __init__(self, learner: Learner, env: CompiledEnv, limit: int, seed: int) -> None:
+        self._learner, self._simulation = learner, Simulation(env, learner.actor)
+        self._limit, self._n_envs = np.int32(limit), learner.settings.n_envs
+        rng = seeds.generator(seed, seeds.Purpose.SELECTION, 1)
+        self._trial_keys = random_keys(rng, self.EPISODES)
+        # One program starts the training episodes and the trial ones, to spare a compilation.
+        keys = random_keys(rng, self._n_envs + self.EPISODES)
+        begun = trees.on_host(_program(self._simulation, "begin")(keys))
+        self._now = jax.tree.map(lambda x: x[: self._n_envs], begun)
+        self._trials = jax.tree.map(lambda x: x[self._n_envs :], begun)
+
+    def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
+        if saved is not None:
+            self._now = trees.restored(self._now, saved)
+        return True
+
+    def saved(self) -> dict[str, Array]:
+        return trees.named(self._now)
+
+    def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
+        learner = self._learner
+        assert work.keys is not None
+        if learner.drives_itself:
+            weights = Weights(learner.acting_params(state), work.scaling)
+            inputs = weights, work.noise[0], work.keys[0], work.numbers[0], self._limit
+            self._now, (segment, infos) = _program(self._simulation, "collect")(self._now, *inputs)
+            context = Context(work.numbers[0], work.scaling)
+            state, report = learner.update(context, state, segment, work.draws[0])
+        else:
+            run_round = _round_program(self._simulation, learner)
+            state, self._now, report, (segment, infos) = run_round(
+                state, self._now, work, self._limit
+            )
+        length = work.count * learner.segment_length
+        segment = Segment(*(x if x is None else np.asarray(x)[:length] for x in segment))
+        steps = Columns.of(learner.interface, segment)
+        if not all_finite(segment.table):
+            self._blame(steps)
+        finals = {key: np.asarray(x, float)[:length][steps.ended] for key, x in infos.items()}
+        return state, Gathered(segment, finals, report)
+
+    def _blame(self, steps: Columns) -> None:
+        """Say whether the environment or the policy first left the finite numbers."""
+        table = steps.packed().table
+        time, index = np.argwhere(~np.isfinite(table).all(axis=-1))[0]
+        codec, history = self._learner.interface.observations, self._learner.interface.history
+        newest = self._learner.interface.n_values // history * (history - 1)
+        try:
+            codec.check(steps.frame.vector[time, index, newest:][: codec.width], ranges=False)
+            if not all_finite(steps.action[time, index]):
+                raise Diverged("the policy's outputs are not finite (NaN or infinity)")
+            codec.check(steps.next_frame.vector[time, index, newest:][: codec.width], ranges=False)
+            raise BadValue.not_finite("the reward", steps.reward[time, index])
+        except BadValue as error:
+            hint = "With --set compiled=false, such a fault comes with its seed and actions"
+            problem = f"in the compiled environment, {error}. {hint}"
+            raise Fault(problem, steps_into_segment=int(time + 1) * self._n_envs) from None
+
+    def evaluate(self, weights: Weights) -> Played:
+        program = _program(self._simulation, "evaluate")
+        returns, lengths = program(weights, self._trials, self._trial_keys, self._limit)
+        return Played(np.asarray(returns).tolist(), np.asarray(lengths).tolist())

@@ -1,0 +1,60 @@
+"""Episode returns and lengths, from segments of transitions."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.arrays import Array
+from trimtab.envs.segment import Columns
+from trimtab.runs.manifest import Evaluation
+
+
+class Finished(NamedTuple):
+    """The episodes that ended in a segment, in order of time."""
+
+    transition: Array  # how many of the segment's rows had passed
+    returns: Array
+    lengths: Array
+    terminated: Array
+
+
+def track(running: Array, steps: Columns) -> Finished:
+    """`running` holds each environment's return and length so far, and is brought up to date."""
+    length, n_envs = steps.reward.shape
+    # Laid out by environment, a piece of an episode is one run of entries.
+    first = steps.first.T > 0
+    starts = first.copy()
+    starts[:, 0] = True
+    begin = np.flatnonzero(starts)
+    env, last = begin // length, np.append(begin[1:], starts.size) - 1
+    sums = np.add.reduceat(
+        np.array([steps.reward.T, steps.real.T], float).reshape(2, -1), begin, axis=1
+    )
+    sums += running[:, env] * ~first[env, begin % length]
+    time = last % length
+    running[...] = sums[:, time == length - 1]
+    terminated = steps.terminated[time, env] > 0
+    ended = np.flatnonzero(terminated | (steps.truncated[time, env] > 0))
+    ended = ended[np.argsort(time[ended], kind="stable")]
+    return Finished(
+        (time[ended] + 1) * n_envs, sums[0, ended], sums[1, ended].astype(int), terminated[ended]
+    )
+
+
+@dataclass
+class Played:
+    """Whole episodes, in the order of their seeds."""
+
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    infos: list[dict[str, float]] = field(default_factory=list)
+    cut_short: int = 0
+
+    def __add__(self, other: "Played") -> "Played":
+        return Played(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    def evaluation(self) -> Evaluation:
+        return Evaluation.of(self.returns, self.lengths, self.infos, self.cut_short)

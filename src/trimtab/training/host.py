@@ -1,0 +1,155 @@
+"""Steps a share of a run's Python environments with frozen weights. It never imports JAX."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trimtab import seeds
+from trimtab.arrays import Array
+from trimtab.envs.faults import Fault
+from trimtab.envs.instances import Instances
+from trimtab.envs.interface import Frame
+from trimtab.envs.pool import Pool
+from trimtab.envs.segment import Segment
+from trimtab.envs.setup import Setup
+from trimtab.nets.actor import Actor, Weights
+from trimtab.training.episodes import Played
+
+SCORING_ENVS = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    setup: Setup
+    scoring: Setup | None  # None if nothing will be evaluated
+    actor: Actor
+    seed: int
+    n_envs: int
+
+
+class Position(NamedTuple):
+    """Where each environment stands: enough to get there again, and to check that it did."""
+
+    episode: list[int]  # how many it has begun before this one
+    actions: list[Array]
+    frame: Frame
+
+
+class Host:
+    """Nothing that it returns depends on which other environments it hosts."""
+
+    def __init__(self, job: Job, indices: range) -> None:
+        self._job, self._indices = job, indices
+        self._first_seed = seeds.first_episode_seed(job.seed, seeds.Purpose.ENVIRONMENT)
+        self._episode = [0] * len(indices)
+        self._envs = job.setup.build(self._first_seed + index for index in indices)
+        self._scoring_envs: list[Any] = []
+        self._pool = job.setup.pool(self._envs) if self._envs else None
+        self._scoring_pool: Pool | None = None
+        self.pulse = 0  # rises with each step, so that a watcher can tell slow from hung
+
+    @property
+    def pool(self) -> Pool:
+        assert self._pool is not None
+        return self._pool
+
+    def _seeds(self, places: Sequence[int]) -> list[int]:
+        first, stride = self._first_seed + self._indices.start, self._job.n_envs
+        return [seeds.wrapped(first + place + stride * self._episode[place]) for place in places]
+
+    def begin(self, episode: list[int]) -> None:
+        self._episode = list(episode)
+        self.pool.start(self._seeds(range(len(episode))))
+
+    def replay(self, episode: list[int], actions: list[Array]) -> tuple[Frame, Array]:
+        """Redo the episodes in progress. Gives the frames and the returns that they come to."""
+        assert isinstance(self.pool, Instances)
+        self._episode = list(episode)
+        try:
+            returns = self.pool.replay(self._seeds(range(len(episode))), actions, self._beat)
+        except Fault:  # the saved actions can be illegal in an episode that went another way
+            returns = np.full(len(episode), np.nan)
+        return self.pool.now.frame, returns
+
+    def _beat(self) -> None:
+        self.pulse += 1
+
+    def position(self) -> Position:
+        actions = [self.pool.actions_so_far(place) for place in range(self.pool.size)]
+        return Position(self._episode, actions, self.pool.now.frame)
+
+    def collect(
+        self, weights: Weights, noise: Array, explore: float
+    ) -> tuple[Segment, list[tuple[int, int, dict[str, float]]]]:
+        """One step for each row of noise. Also gives the final infos, by time and environment."""
+        pool, act, infos = self.pool, self._job.actor.bound(weights), []
+        segment, frame = Segment.blank(pool.interface, len(noise), pool.size), pool.now.frame
+        for time, draw in enumerate(noise):
+            try:
+                ended = pool.step(act(frame, draw, explore))
+                segment.put(time, pool.row)
+                for place in ended:
+                    self._episode[place] += 1
+                    if pool.final_info[place]:
+                        infos.append((time, self._indices[place], pool.final_info[place]))
+                pool.proceed(ended, self._seeds(ended) if ended else ())
+            except Fault as fault:
+                fault.steps_into_segment = (time + 1) * self._job.n_envs
+                raise
+            self.pulse += 1
+        return segment, infos
+
+    def evaluate(self, weights: Weights, episode_seeds: Sequence[int]) -> Played:
+        job, act = self._job, self._job.actor.bound(weights)
+        assert job.scoring is not None
+        shares = job.scoring is job.setup and job.setup.traits.single and self._pool is not None
+        if self._scoring_pool is None and not shares:
+            count = (
+                max(2, SCORING_ENVS * len(self._indices) // job.n_envs)
+                if self._envs
+                else SCORING_ENVS
+            )
+            self._scoring_envs = job.scoring.build([self._first_seed] * count)
+            self._scoring_pool = job.scoring.pool(self._scoring_envs)
+        played = play(self._scoring_pool or self.pool, act, episode_seeds, self._beat)
+        if shares:
+            self.begin([episode + 1 for episode in self._episode])
+        return played
+
+    def close(self) -> None:
+        self._job.setup.close(self._envs)
+        if self._job.scoring:
+            self._job.scoring.close(self._scoring_envs)
+
+
+def play(
+    pool: Pool,
+    act: Callable[..., Array],
+    episode_seeds: Sequence[int],
+    each_step: Callable[[], Any],
+) -> Played:
+    """One whole episode for each seed, with the policy's best actions.
+
+    Episodes run in waves. Taking the first to finish instead would favour short ones.
+    """
+    played = Played()
+    for start in range(0, len(episode_seeds), pool.size):
+        wave = episode_seeds[start : start + pool.size]
+        pool.start(wave)
+        returns, totals = [0.0] * len(wave), np.zeros(pool.size)
+        lengths, infos = [0] * len(wave), [{} for _ in wave]  # type: ignore[var-annotated]
+        cut_before, tick = pool.n_cut, 0
+        each_step()
+        while pool.active:
+            ended = pool.step(act(pool.now.frame, None))
+            totals += pool.now.reward
+            tick += 1
+            for place in ended:
+                returns[place], lengths[place] = float(totals[place]), tick
+                infos[place] = pool.final_info[place]
+            each_step()
+            pool.proceed(ended, None)
+        played += Played(returns, lengths, infos, pool.n_cut - cut_before)
+    return played

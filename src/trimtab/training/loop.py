@@ -1,0 +1,189 @@
+"""The training loop: rounds of collecting and learning, with evaluations and checkpoints."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trimtab import seeds
+from trimtab.algorithms.learner import Learner, learned_reward
+from trimtab.arrays import Array, all_finite
+from trimtab.envs.segment import Columns
+from trimtab.nets.actor import Diverged, Weights
+from trimtab.runs.manifest import Evaluation, Outcome
+from trimtab.runs.record import Record
+from trimtab.training import checkpoints, recording, selection
+from trimtab.training.checkpoints import Training
+from trimtab.training.collector import Collector, Gathered, Round
+from trimtab.training.compiled import Compiled, random_keys
+from trimtab.training.host import Host
+from trimtab.training.plan import Plan
+from trimtab.training.signals import StopRequest
+from trimtab.training.workers import Workers
+
+CHECKPOINT_SECONDS = 10.0
+LEAST_CHECKPOINT_GAP = 10_000
+
+
+@dataclass
+class Loop:
+    path: Path
+    plan: Plan
+    learner: Learner
+    training: Training
+    collector: Collector
+    hosts: Host | Workers
+    record: Record
+    on_row: Callable[[dict[str, float]], Any]
+
+    def __post_init__(self) -> None:
+        self.progress, self.budget = self.training.progress, self.plan.manifest.steps
+        self._clock = time.perf_counter()
+        self.saved_step, self._saved_at, self._save_took = self.progress.steps, self._clock, 0.0
+        settings = self.plan.settings
+        self._selects = bool(self.plan.scoring and settings.eval_every)
+        # Trials on the twin would say nothing about another environment.
+        self._compiled_trials = bool(self.plan.twin) and self.plan.scoring is self.plan.setup
+        if not self.progress.rounds:
+            guess = self.plan.manifest.random_play
+            cost = selection.TRIAL_EPISODES * int(guess.mean_length) if guess else 0
+            self.progress.selection.schedule(settings, 0, self.budget, cost, self._compiled_trials)
+
+    def train(self, stop: StopRequest) -> bool:
+        """Go on to the end of the budget, and say whether that was reached."""
+        progress, stopped = self.progress, False
+        while progress.steps < self.budget and not stopped and not stop.asked:
+            work = self._next_round()
+            gathered = self._learn(work)
+            recording.add_round(self.record, self.learner, self.training, gathered, self.budget)
+            done, tried = progress.steps >= self.budget, False
+            if self._selects and (done or progress.steps >= progress.selection.due):
+                tried = self._trial()
+            self._tick()
+            if done or tried or progress.steps >= progress.tally.row_due:
+                row = recording.add_row(
+                    self.record, self.learner, self.training, work, gathered, self.budget
+                )
+                answer = self.on_row(row)
+                stopped = isinstance(answer, bool | np.bool_) and not answer
+            if stopped and self._selects and not tried:
+                self._trial()
+            if not (done or stopped) and self._checkpoint_due():
+                self.save()
+        stop.take_your_time()
+        self.save()
+        return progress.steps >= self.budget
+
+    def _tick(self) -> None:
+        now = time.perf_counter()
+        self.progress.seconds += now - self._clock
+        self._clock = now
+
+    def _next_round(self) -> Round:
+        learner, progress, seed = self.learner, self.progress, self.plan.manifest.seed
+        segments, size = learner.segments_per_round, learner.segment_size
+        step = progress.steps + size * np.arange(segments)
+        cues = learner.schedule(step, progress.share(step, self.budget))
+        if getattr(learner.settings, "normalize_reward", False):
+            cues = cues._replace(reward_size=self.training.statistics.reward_size())
+        rng = seeds.generator(seed, seeds.Purpose.TRAINING, progress.rounds)
+        shape = segments, learner.segment_length
+        return Round(
+            np.int32(min(segments, -(-(self.budget - progress.steps) // size))),  # type: ignore[arg-type]
+            learner.numbers(cues, segments),
+            self.training.statistics.scaling(learner.actor.features),
+            self._noise(rng, shape),
+            learner.draws(rng, segments),
+            # Drawn last, so that both collectors get the same numbers for all else.
+            random_keys(rng, *shape, 2, learner.settings.n_envs) if self.plan.twin else None,
+        )
+
+    def _noise(self, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
+        settings, length = self.learner.settings, shape[0] * shape[1]
+        hold = min(settings.noise_hold, length)
+        noise = self.learner.actor.head.noise(rng, (-(-length // hold), settings.n_envs))
+        noise = noise.repeat(hold, axis=0)[:length] if hold > 1 else noise
+        return noise.reshape(*shape, *noise.shape[1:])
+
+    def _learn(self, work: Round) -> Gathered:
+        learner, training = self.learner, self.training
+        training.learner_state, gathered = self.collector.run(training.learner_state, work)
+        totals = np.asarray(gathered.report.totals)[1:]
+        for index in np.flatnonzero(~np.isfinite(totals)):
+            raise Diverged(f"{learner.metrics[index]} is not finite (NaN or infinity)")
+        if not all_finite(np.asarray(learner.acting_params(training.learner_state))):
+            raise Diverged("the policy's weights are not finite (NaN or infinity)")
+        steps = Columns.of(learner.interface, gathered.segment)
+        rewards = learned_reward(learner.settings, steps.reward)
+        training.statistics = training.statistics.updated(
+            learner.actor.features, steps.frame, rewards
+        )
+        return gathered
+
+    def _trial(self) -> bool:
+        """Evaluate the current policy, and keep it if it is the best."""
+        progress, weights = self.progress, self.training.last(self.learner)
+        if self._compiled_trials:
+            assert isinstance(self.collector, Compiled)
+            played = self.collector.evaluate(weights)
+            progress.compiled_evaluation_steps += sum(played.lengths)
+        else:
+            first = seeds.first_episode_seed(self.plan.manifest.seed, seeds.Purpose.SELECTION)
+            played = self.hosts.evaluate(weights, range(first, first + selection.TRIAL_EPISODES))
+            progress.evaluation_steps += sum(played.lengths)
+        if progress.selection.prefers(played.returns, progress.steps):
+            self.training.best = weights
+        progress.tally.add("eval_return", float(np.mean(played.returns)))
+        cost, compiled = sum(played.lengths), self._compiled_trials
+        progress.selection.schedule(self.plan.settings, progress.steps, self.budget, cost, compiled)
+        return True
+
+    def _checkpoint_due(self) -> bool:
+        every, since = self.plan.settings.checkpoint_every, self.progress.steps - self.saved_step
+        if every != "auto":
+            return every is not None and self.progress.steps // every > self.saved_step // every
+        # The clock may add checkpoints, since saving changes no weight.
+        waited = self._clock - self._saved_at > max(CHECKPOINT_SECONDS, 20 * self._save_took)
+        return waited or since >= max(self.budget // 20, LEAST_CHECKPOINT_GAP)
+
+    def save(self) -> None:
+        began, training = time.perf_counter(), self.training
+        training.collector, training.record_lengths = self.collector.saved(), self.record.lengths()
+        checkpoints.save(self.path, self.plan.manifest, training, self.learner)
+        self.saved_step, self._saved_at = self.progress.steps, time.perf_counter()
+        self._save_took = self._saved_at - began
+
+    def outcome(self) -> Outcome:
+        """Score the best policy and the last, on episodes that neither has seen."""
+        progress, last = self.progress, self.training.last(self.learner)
+        best_step = progress.selection.best_step if self.training.best else progress.steps
+        evaluation = last_evaluation = self._score(self.training.best or last)
+        if best_step != progress.steps:
+            last_evaluation = self._score(last)
+        self._tick()
+        return Outcome(
+            steps=progress.steps,
+            updates=progress.updates,
+            seconds=progress.seconds,
+            evaluation=evaluation,
+            last_evaluation=last_evaluation,
+            best_step=best_step,
+            probe_steps=self.plan.manifest.probe_steps,
+            evaluation_steps=progress.evaluation_steps,
+            compiled_evaluation_steps=progress.compiled_evaluation_steps,
+        )
+
+    def _score(self, weights: Weights) -> Evaluation | None:
+        if not self.plan.scoring:
+            return None
+        # Beside a twin, the real environment's steps are cheap and its only ones.
+        steps = None if self._compiled_trials else self.progress.steps
+        played = selection.final_episodes(
+            partial(self.hosts.evaluate, weights), self.plan.settings, steps
+        )
+        self.progress.evaluation_steps += sum(played.lengths)
+        return played.evaluation()

@@ -1,0 +1,273 @@
+"""Everything that is decided, and can be refused, before training begins."""
+
+import dataclasses
+import platform
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from trimtab.algorithms import catalog
+from trimtab.arrays import Array
+from trimtab.envs import atari, habits
+from trimtab.envs.compiled import twins
+from trimtab.envs.compiled.protocol import CompiledEnv
+from trimtab.envs.faults import Fault
+from trimtab.envs.interface import Frame, Interface
+from trimtab.envs.setup import Setup, Traits, close_all, describe_spaces
+from trimtab.envs.source import EnvSource
+from trimtab.envs.spaces import Description
+from trimtab.envs.vector import is_vector
+from trimtab.errors import InputError
+from trimtab.runs import trust
+from trimtab.runs.manifest import EnvRecord, Manifest
+from trimtab.settings import resolve
+from trimtab.settings.schema import ALGORITHMS, Settings
+from trimtab.training import memory
+from trimtab.training.probe import probe
+
+_LIBRARIES = ("trimtab", "jax", "jaxlib", "optax", "numpy", "gymnasium")
+
+
+@dataclass(frozen=True)
+class Request:
+    env: EnvSource
+    algo: str
+    steps: int | None
+    seed: int
+    given: dict[str, Any]
+    eval_env: EnvSource | None = None
+    network: Callable[..., Any] | None = None
+    workers: int | None = None
+
+
+@dataclass
+class Plan:
+    manifest: Manifest
+    settings: Settings
+    setup: Setup
+    scoring: Setup | None
+    network: Callable[..., Any] | None
+    twin: CompiledEnv | None
+    sample: tuple[Frame, Array] | None = None
+    held: list[Any] = dataclasses.field(default_factory=list)  # environments for us to close
+
+    def learner(self) -> Any:
+        kind = catalog.learner_class(self.manifest.algo)
+        return kind(self.settings, self.setup.interface, self.network)
+
+
+def new_plan(request: Request) -> Plan:
+    source = _with_limit(request.env, request.given.get("max_episode_steps"))
+    with habits.seeded_globals(request.seed):
+        env = source.build()
+    held = [] if source.is_instance else [env]
+    try:
+        plan = _decide(dataclasses.replace(request, env=source), env)
+    except BaseException:
+        close_all(held)
+        raise
+    if plan.setup.traits.single:
+        plan.held = held
+    else:
+        close_all(held)
+    return plan
+
+
+def _with_limit(source: EnvSource, limit: Any) -> EnvSource:
+    """A given time limit replaces a registered one, which would otherwise still cut in."""
+    spec = source.target
+    if not isinstance(spec, EnvSpec) or atari.is_atari(spec) or not spec.max_episode_steps:
+        return source
+    if not isinstance(limit, int | float) or isinstance(limit, bool) or limit < 1:
+        return source
+    return dataclasses.replace(source, args=source.args | {"max_episode_steps": int(limit)})
+
+
+def _decide(request: Request, env: Any) -> Plan:
+    source, given = request.env, request.given
+    observed, acted = describe_spaces(env)
+    algo, notes = _algorithm(request, observed, acted)
+    defaults, preset = _defaults(request, algo, Interface(observed, acted))
+    budget = (
+        request.steps
+        or preset.get("steps")
+        or resolve.DEFAULT_STEPS.get(algo, resolve.GENERAL_STEPS)
+    )
+    preset = {name: value for name, value in preset.items() if name not in (*given, "steps")}
+    settings = resolve.resolve(algo, given, defaults | preset)
+    if (request.workers or 0) > settings.n_envs and "n_envs" not in given:
+        settings = _fitted(request, settings, defaults | preset, request.workers or 1)
+    catalog.require(algo, observed, acted, settings.history)
+    if request.network and "net_arch" not in type(settings).model_fields:
+        raise InputError(f"{algo} has no network to replace. Choose another algorithm.")
+
+    compiled = settings.compiled is not False and twins.can_compile(source, env)
+    if settings.compiled is True and not compiled:
+        raise InputError(
+            f"compiled=true, but {source.label} has no JAX version. Twins stand in only for"
+            " Gymnasium's plain classic-control and toy-text ids; or subclass trimtab.CompiledEnv."
+        )
+    single = not compiled and _is_only_one(source, env, notes)
+    if single or is_vector(env):
+        settings = _fitted(request, settings, defaults | preset, getattr(env, "num_envs", 1))
+
+    interface = Interface(observed, acted, catalog.style(algo), settings.history)
+    try:
+        probed = probe(source, env, interface, settings, budget, request.seed)
+    except Fault as fault:
+        message = f"{source.label} failed in a trial of random play, before training: {fault}"
+        raise InputError(message, fault.user_traceback) from fault.__cause__
+    traits = dataclasses.replace(probed.traits, single=single, vector=is_vector(env))
+    setup = Setup(source.holding(env) if single else source, probed.interface, traits)
+    settings = memory.fitted(settings, probed.interface, given)
+    scoring = _scoring(request.eval_env, setup, settings)
+
+    manifest = Manifest(
+        id=uuid.uuid4().hex,
+        env=trust.record_of(source, traits),
+        eval_env=trust.record_of(request.eval_env, scoring.traits)
+        if request.eval_env and scoring
+        else None,
+        algo=algo,
+        seed=request.seed,
+        steps=budget,
+        settings=settings.model_dump(mode="json"),
+        preset=preset,
+        compiled=compiled,
+        notes=notes + probed.notes,
+        policy={},
+        random_play=probed.played.evaluation() if probed.played.returns else None,
+        probe_steps=probed.steps,
+        step_seconds=probed.step_seconds,
+        versions={"python": platform.python_version()}
+        | {name: version(name) for name in _LIBRARIES},
+    )
+    twin = twins.compiled_form(source, env) if compiled else None
+    plan = Plan(manifest, settings, setup, scoring, request.network, twin, probed.sample)
+    manifest.policy = plan.learner().actor.describe()
+    return plan
+
+
+def _algorithm(
+    request: Request, observed: Description, acted: Description
+) -> tuple[str, list[str]]:
+    if request.algo != "auto":
+        return request.algo, []
+    choices = catalog.choose(observed, acted)
+    # Of those that suit the spaces, take the first that has all that the user has set.
+    for algo, reason in choices:
+        has = ALGORITHMS[algo].model_fields
+        fits = request.given.keys() <= has.keys() and request.given.get("history", 1) == 1
+        if algo == choices[-1][0] or (fits and not request.network):
+            return algo, [f"Chose {algo}: {reason}."]
+    raise AssertionError("there is always a last choice")
+
+
+def _defaults(
+    request: Request, algo: str, interface: Interface
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings for this kind of observation, and those tuned for this very environment."""
+    source = request.env
+    defaults = resolve.preset("images", algo) if interface.n_pixels else {}
+    if not source.is_shipped or request.given.get("preset") is False:
+        return defaults, {}
+    if atari.is_atari(source.target):
+        whole_game = {"max_episode_steps": atari.LONGEST_GAME}
+        return defaults | whole_game, resolve.preset("atari", algo) if interface.n_pixels else {}
+    return defaults, {} if source.args else resolve.preset(source.label, algo)
+
+
+def _is_only_one(source: EnvSource, env: Any, notes: list[str]) -> bool:
+    """A simulator may refuse a second instance, and a factory may hand out the same one."""
+    if source.is_instance or source.is_shipped:
+        return source.is_instance
+    try:
+        with habits.seeded_globals(0):
+            second = source.build()
+    except InputError as error:
+        notes.append(f"A second instance failed, so one trains and evaluates. {error}")
+        return True
+    if getattr(second, "unwrapped", second) is getattr(env, "unwrapped", env):
+        return True
+    close_all([second])
+    return False
+
+
+def _fitted(
+    request: Request, settings: Settings, defaults: dict[str, Any], n_envs: int
+) -> Settings:
+    """Settings for a number of environments that is not ours to choose, with rollouts as large."""
+    if request.given.get("n_envs", n_envs) != n_envs:
+        raise InputError(
+            f"n_envs={settings.n_envs}, but {request.env.label} is one object with {n_envs}"
+            " environment(s). Leave n_envs out, or pass a class or a factory that can build more."
+        )
+    fitted = {"n_envs": int(n_envs)}
+    values = settings.model_dump()
+    if "train_freq" not in values:
+        fitted["n_steps"] = max(8, values["n_steps"] * settings.n_envs // n_envs)
+    elif "gradient_steps" in values and n_envs > settings.n_envs:
+        fitted["gradient_steps"] = values["gradient_steps"] * (n_envs // settings.n_envs)
+    return resolve.resolve(settings.algo, request.given, defaults | fitted)
+
+
+def _scoring(other: EnvSource | None, setup: Setup, settings: Settings) -> Setup | None:
+    if not settings.eval_episodes:
+        return None
+    if other is None:
+        return setup
+    return fitting_setup(other, setup.interface, setup.traits, settings)
+
+
+def fitting_setup(
+    source: EnvSource, interface: Interface, like: Traits, settings: Settings
+) -> Setup:
+    """A policy's setup for an environment that it was not trained on. Its spaces must fit."""
+    setup = Setup(source, interface, dataclasses.replace(like, single=source.is_instance))
+    envs = setup.build([0])
+    limit = habits.declared_limit(envs[0]) if settings.max_episode_steps == "auto" else None
+    seeded = habits.takes_seed(getattr(envs[0], "unwrapped", envs[0]))
+    setup.close(envs)
+    global_random = like.global_random if seeded else ("numpy", "random")
+    traits = dataclasses.replace(
+        setup.traits,
+        limit=limit or like.limit,
+        global_random=global_random,
+        vector=is_vector(envs[0]),
+    )
+    return dataclasses.replace(setup, traits=traits)
+
+
+def saved_setup(record: EnvRecord, source: EnvSource, interface: Interface) -> Setup:
+    single = record.single or source.is_instance
+    return Setup(
+        source, interface, Traits(record.limit, record.global_random, single, record.vector)
+    )
+
+
+def saved_settings(manifest: Manifest) -> Settings:
+    return resolve.resolve(resolve.check_algo(manifest.algo), manifest.settings, {})
+
+
+def resumed_plan(manifest: Manifest, objects: trust.Objects) -> Plan:
+    settings, interface = saved_settings(manifest), Interface(**manifest.policy["interface"])
+    setup, twin = saved_setup(manifest.env, objects.env, interface), None
+    if manifest.compiled:
+        envs = setup.build([0])
+        if not twins.can_compile(setup.source, envs[0]):
+            raise InputError(f"The run was compiled, but {setup.source.label} has no JAX version.")
+        twin = twins.compiled_form(setup.source, envs[0])
+        setup.close(envs)
+    elif (
+        setup.source.is_instance and getattr(setup.source.target, "num_envs", 1) != settings.n_envs
+    ):
+        raise InputError(f"The run has n_envs={settings.n_envs}, so it needs a class or a factory.")
+    scoring = setup if settings.eval_episodes else None
+    if manifest.eval_env and objects.eval_env:
+        scoring = saved_setup(manifest.eval_env, objects.eval_env, interface)
+    memory.fitted(settings, interface, manifest.settings)
+    return Plan(manifest, settings, setup, scoring, objects.network, twin)

@@ -1,0 +1,99 @@
+"""Saves the replay buffer's rings in chunks: a checkpoint adds only what is new."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from trimtab import compiling
+from trimtab.algorithms.replay import Ring
+from trimtab.arrays import Array, Tree
+from trimtab.runs import files
+
+CHUNK_BYTES = 32_000_000
+Chunks: TypeAlias = dict[str, list[tuple[int, int]]]  # for each ring, the entries in each file
+
+
+def _is_ring(node: Any) -> bool:
+    return isinstance(node, Ring)
+
+
+def _map(function: Callable[[str, Ring], Ring], state: Tree) -> Tree:
+    def visit(path: Any, node: Any) -> Any:
+        return function(path[-1].name, node) if _is_ring(node) else node
+
+    return jax.tree.map_with_path(visit, state, is_leaf=_is_ring)
+
+
+def without_data(state: Tree) -> Tree:
+    return _map(lambda _, ring: Ring(None, ring.written), state)
+
+
+def _file(folder: Path, name: str, start: int, end: int) -> Path:
+    return folder / f"replay-{name}-{start:010d}-{end:010d}.safetensors"
+
+
+def files_of(folder: Path, chunks: Chunks) -> set[Path]:
+    return {_file(folder, name, *span) for name, spans in chunks.items() for span in spans}
+
+
+def _chunk_length(ring: Ring) -> int:
+    return int(min(len(ring.data), max(1, CHUNK_BYTES * len(ring.data) // ring.data.nbytes)))
+
+
+def save(folder: Path, state: Tree, before: Chunks) -> Chunks:
+    """Write the entries that `before` lacks. Gives the chunks that make up the rings now."""
+    chunks: Chunks = {}
+
+    def save_ring(name: str, ring: Ring) -> Ring:
+        written = int(ring.written)
+        oldest, length = max(0, written - len(ring.data)), _chunk_length(ring)
+        spans = chunks[name] = [(a, b) for a, b in before.get(name, []) if b > oldest]
+        for start in range(spans[-1][1] if spans else oldest, written, length):
+            end = min(start + length, written)
+            # On a CPU this is a view, so only the new entries are copied.
+            entries = np.asarray(ring.data)[np.arange(start, end) % len(ring.data)]
+            files.write_arrays(_file(folder, name, start, end), {"entries": entries})
+            spans.append((start, end))
+        return ring
+
+    _map(save_ring, state)
+    return chunks
+
+
+@cache
+def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
+    return compiling.jit(lambda: jnp.zeros(shape, dtype))
+
+
+@cache
+def _writer() -> Callable[..., Array]:
+    return compiling.jit(lambda data, places, new: data.at[places].set(new, mode="drop"), (0,))
+
+
+def filled(
+    state: Tree, blank: Tree, folder: Path | None = None, chunks: Chunks | None = None
+) -> Tree:
+    """`state` with rings shaped as in `blank`, filled in place so that none is held twice."""
+    shapes = {}
+    _map(lambda name, ring: shapes.setdefault(name, ring), blank)
+
+    def fill(name: str, ring: Ring) -> Ring:
+        template = shapes[name].data
+        data, length = _zeros(template.shape, template.dtype)(), _chunk_length(shapes[name])
+        for start, end in (chunks or {}).get(name, []):
+            assert folder is not None
+            entries = np.zeros((length, *template.shape[1:]), template.dtype)
+            entries[: end - start] = files.read_arrays(_file(folder, name, start, end))[0][
+                "entries"
+            ]
+            numbers = np.arange(start, start + length)
+            places = np.where(numbers < end, numbers % len(data), len(data)).astype(np.int32)
+            data = _writer()(data, places, entries).block_until_ready()
+        return Ring(data, ring.written)
+
+    return _map(fill, state)

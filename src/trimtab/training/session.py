@@ -1,0 +1,225 @@
+"""One sitting of a run: it takes the folder, starts the environments, and cleans up after."""
+
+import shlex
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from threadpoolctl import threadpool_limits
+
+from trimtab import compiling
+from trimtab.algorithms.learner import Learner
+from trimtab.envs.faults import Fault
+from trimtab.envs.setup import close_all
+from trimtab.errors import InputError, Interrupted, RunError, TrimtabError
+from trimtab.nets.actor import Diverged
+from trimtab.nets.table import Table
+from trimtab.runs import files, folder, trust
+from trimtab.runs.manifest import Manifest
+from trimtab.runs.policy import Policy
+from trimtab.runs.record import Record
+from trimtab.training import checkpoints, workers
+from trimtab.training.checkpoints import Training
+from trimtab.training.collector import Collector
+from trimtab.training.compiled import Compiled
+from trimtab.training.host import Host, Job
+from trimtab.training.loop import Loop
+from trimtab.training.plan import Plan
+from trimtab.training.signals import StopRequest
+from trimtab.training.stepped import Stepped
+
+MOST_REPLACEMENTS = 3
+
+
+class Observer(Protocol):
+    def begin(
+        self, manifest: Manifest, path: Path, step: int, device: str, workers: int
+    ) -> None: ...
+
+    def row(self, metrics: dict[str, float]) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+
+@dataclass
+class Session:
+    plan: Plan
+    objects: trust.Objects
+    observer: Observer
+    callback: Callable[[dict[str, float]], Any] | None
+    n_workers: int | None
+    resumed_from: int | None = None
+    exact: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._learner: Learner = self.plan.learner()
+        self._environments = ExitStack()
+
+    def start(self, out: Path | None) -> Path:
+        plan = self.plan
+        with self._resources() as stack:
+            training = checkpoints.first(plan, self._learner)
+            # All that can still be refused comes before the folder, so a refusal leaves none.
+            ready = self._collecting(training)
+            stop = stack.enter_context(StopRequest())
+            trust.remember(plan.manifest, self.objects)
+            path = folder.create(out, f"{plan.manifest.env.label}-{plan.manifest.algo}")
+            stack.enter_context(folder.locked(path))
+            folder.check_free(path)  # another process may have been quicker
+            self._finish(path, training, ready, stop)
+        return path
+
+    def resume(self, path: Path, budget: int | None) -> None:
+        with self._resources() as stack:
+            stack.enter_context(folder.locked(path))
+            training, manifest = checkpoints.latest(path, self.plan, self._learner)
+            self.resumed_from = step = training.progress.steps
+            if budget is not None and budget != manifest.steps:
+                if budget < step:
+                    raise InputError(
+                        f"--steps is the new total, and the run is already at step {step:,}."
+                        f" For {budget:,} more, give --steps {step + budget}."
+                    )
+                training.progress.change_budget(manifest.steps)
+                manifest.steps = budget
+            self.plan.manifest = manifest.model_copy(update={"status": "training", "outcome": None})
+            ready = self._collecting(training)
+            self._finish(path, training, ready, stack.enter_context(StopRequest()))
+
+    def _resources(self) -> ExitStack:
+        stack = ExitStack()
+        stack.callback(close_all, self.plan.held)
+        stack.callback(self._environments.close)
+        # BLAS threads only spin on products this small, and take the cores from the learner.
+        stack.enter_context(threadpool_limits(1, "blas"))
+        return stack
+
+    def _collecting(self, training: Training) -> tuple[Collector, Host | workers.Workers]:
+        plan, learner = self.plan, self._learner
+        job = Job(plan.setup, plan.scoring, learner.actor, plan.manifest.seed, plan.settings.n_envs)
+        hosts = self._environments.enter_context(closing(self._hosts(job, training)))
+        collector: Collector
+        if plan.twin:
+            collector = Compiled(learner, plan.twin, plan.setup.traits.limit, plan.manifest.seed)
+        else:
+            collector = Stepped(learner, hosts, plan.setup.traits.replayable)
+        try:
+            exact = collector.begin(training.collector, training.running[0])
+        except (Fault, workers.WorkerDied) as fault:
+            message = f"{plan.manifest.env.label} could not start its episodes: {fault}"
+            raise InputError(message, getattr(fault, "user_traceback", "")) from fault.__cause__
+        if training.collector is not None:
+            self.exact = exact and self.exact is not False
+        return collector, hosts
+
+    def _hosts(self, job: Job, training: Training) -> Host | workers.Workers:
+        plan, wanted = self.plan, self.n_workers
+        setups = [setup for setup in (plan.setup, plan.scoring) if setup]
+        movable = all(setup.traits.replayable for setup in setups) and not plan.twin
+        if wanted and wanted > 1 and not movable:
+            raise InputError(
+                f"workers={wanted} needs an environment that each worker can build for itself:"
+                " an id, a class or a factory, and neither a vector environment nor a compiled one."
+            )
+        if wanted and wanted > job.n_envs:
+            raise InputError(
+                f"workers={wanted} needs as many environments, but n_envs={job.n_envs}."
+            )
+        remaining = plan.manifest.steps - training.progress.steps
+        count = (
+            wanted
+            or movable
+            and workers.worthwhile(
+                job, remaining, self._learner.segment_size, plan.manifest.step_seconds
+            )
+        )
+        if count > 1:
+            try:
+                started = workers.Workers(job, count, plan.settings.step_timeout)
+                self._count = count
+                return started
+            except (Fault, TrimtabError) as error:
+                if wanted:
+                    message = f"The workers could not start: {error}"
+                    raise InputError(message, error.user_traceback) from None
+        self._count = 1
+        return Host(job, range(0 if plan.twin else job.n_envs))
+
+    def _finish(self, path: Path, training: Training, ready: Any, stop: StopRequest) -> None:
+        for replacements in range(MOST_REPLACEMENTS + 1):
+            with closing(Record(path, training.record_lengths)) as record:
+                loop = Loop(path, self.plan, self._learner, training, *ready, record, self._on_row)
+                try:
+                    return self._run(loop, stop, announce=not replacements)
+                except workers.WorkerDied as death:
+                    if replacements == MOST_REPLACEMENTS:
+                        raise _failure(
+                            loop, f"{death}, for the {replacements + 1}th time."
+                        ) from None
+                    self.observer.note(
+                        f"After step {loop.progress.steps:,}, {death}. Going on from step {loop.saved_step:,} with new workers."
+                    )
+                except (Fault, RunError) as error:
+                    raise _explained(loop, error) from error.__cause__
+                except KeyboardInterrupt:
+                    raise Interrupted(f"Interrupted. {_way_on(loop)}") from None
+            self._environments.close()
+            del loop, training
+            training, _ = checkpoints.latest(path, self.plan, self._learner)
+            ready = self._collecting(training)
+        return None
+
+    def _run(self, loop: Loop, stop: StopRequest, announce: bool) -> None:
+        manifest, path = self.plan.manifest, loop.path
+        loop.save()
+        checkpoints.describe(path, manifest)
+        if announce:
+            self.observer.begin(
+                manifest, path, loop.progress.steps, compiling.device_name(), self._count
+            )
+        reached = loop.train(stop)
+        if stop.asked:
+            raise KeyboardInterrupt
+        stop.asked = True  # all is saved, so from here a signal can interrupt at once
+        manifest.outcome = loop.outcome()
+        manifest.status = "finished" if reached else "stopped"
+        if isinstance(self._learner.actor.network, Table):
+            best = loop.training.best or loop.training.last(self._learner)
+            text = Policy(self._learner.actor, best).q_table_csv()
+            files.write_atomically(path / folder.Q_TABLE, text.encode())
+        checkpoints.describe(path, manifest)
+
+    def _on_row(self, row: dict[str, float]) -> Any:
+        self.observer.row(row)
+        return self.callback(dict(row)) if self.callback else None
+
+
+def _way_on(loop: Loop) -> str:
+    if loop.training.file is None:
+        return "Nothing was saved yet."
+    return (
+        f"The checkpoint of step {loop.saved_step:,} is safe. Go on with:"
+        f" trimtab resume {shlex.quote(str(loop.path))}"
+    )
+
+
+def _failure(loop: Loop, problem: str, step: int = 0, user_traceback: str = "") -> RunError:
+    at = loop.progress.steps + step
+    return RunError(f"Training stopped at step {at:,}: {problem}\n{_way_on(loop)}", user_traceback)
+
+
+def _explained(loop: Loop, error: Fault | RunError) -> RunError:
+    if isinstance(error, Diverged):
+        advice = "Train again with a lower learning_rate, and with scaling and max_grad_norm on."
+        return _failure(loop, f"the optimiser diverged: {error}. {advice}")
+    if not isinstance(error, Fault):
+        return _failure(loop, str(error))
+    problem = str(error)
+    if error.seed is not None:
+        with suppress(RunError):
+            recipe = {"problem": error.problem, "seed": error.seed, "actions": error.actions}
+            files.write_json(loop.path / folder.FAULT, recipe)
+            problem += f"\nThe seed and all the actions are in {loop.path / folder.FAULT}."
+    return _failure(loop, problem, error.steps_into_segment, error.user_traceback)

@@ -1,0 +1,109 @@
+"""The collector for ordinary Python environments."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from trimtab import compiling
+from trimtab.algorithms.learner import Context, Learner, Report
+from trimtab.algorithms.off_policy import OffPolicy
+from trimtab.arrays import Array, Tree
+from trimtab.envs.faults import Fault
+from trimtab.envs.segment import Segment
+from trimtab.nets.actor import Weights
+from trimtab.training.collector import Gathered, Round
+from trimtab.training.host import Host
+from trimtab.training.workers import Workers
+
+SHORT_SEGMENT = 16
+
+
+class Stepped:
+    def __init__(self, learner: Learner, hosts: Host | Workers, replayable: bool) -> None:
+        self._learner, self._hosts, self._replayable = learner, hosts, replayable
+        # A replay learner hardly changes in a few steps, so the next segment is collected while
+        # the update runs, with the weights from before it. The lag is always exactly one update.
+        self._overlaps = isinstance(learner, OffPolicy) and learner.segment_length <= SHORT_SEGMENT
+
+    def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
+        if saved is None:
+            self._hosts.begin([0] * len(returns))
+            return True
+        episode = saved["episode"].tolist()
+        if self._replayable:
+            actions = np.split(saved["actions"], np.cumsum(saved["lengths"])[:-1])
+            frame, replayed = self._hosts.replay(episode, actions)
+            same = [x is None or np.array_equal(x, saved[n]) for n, x in frame._asdict().items()]
+            if all(same) and np.allclose(replayed, returns * (saved["lengths"] > 0), 1e-6, 0):
+                return True
+        self._hosts.begin([number + 1 for number in episode])
+        return False
+
+    def saved(self) -> dict[str, Array]:
+        episode, actions, frame = self._hosts.position()
+        shown = {name: part for name, part in frame._asdict().items() if part is not None}
+        lengths = np.array([len(taken) for taken in actions])
+        return {
+            "episode": np.array(episode),
+            "actions": np.concatenate(actions),
+            "lengths": lengths,
+            **shown,
+        }
+
+    def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
+        learner, segments, infos = self._learner, [], defaultdict(list)
+
+        def collect(index: int, params: Array) -> Segment:
+            weights = Weights(np.asarray(params), work.scaling)
+            try:
+                segment, finals = self._hosts.collect(weights, work.noise[index], explore[index])
+            except Fault as fault:
+                fault.steps_into_segment += index * learner.segment_size
+                raise
+            for _, _, info in finals:
+                for key, value in info.items():
+                    infos[key].append(value)
+            segments.append(segment)
+            return segment
+
+        explore = work.numbers[:, 0].tolist()
+        if learner.drives_itself:
+            segment = collect(0, learner.acting_params(state))
+            context = Context(work.numbers[0], work.scaling)
+            state, report = learner.update(context, state, segment, work.draws[0])
+        else:
+            state, report = self._interleaved(state, work, collect)
+            parts = zip(*segments, strict=True)
+            segment = Segment(*(None if x[0] is None else np.concatenate(x) for x in parts))
+        return state, Gathered(segment, {k: np.array(v) for k, v in infos.items()}, report)
+
+    def _interleaved(
+        self, state: Tree, work: Round, collect: Callable[[int, Array], Segment]
+    ) -> tuple[Tree, Report]:
+        learner = self._learner
+        update = _update_program(learner, self._overlaps)
+        inputs = jax.device_put((work.numbers, work.scaling, work.draws))
+        carry = state, learner.empty_report(), np.zeros((), np.int32)
+        ready = pending = np.array(learner.acting_params(state)) if self._overlaps else None
+        for index in range(work.count):
+            segment = collect(index, learner.acting_params(carry[0]) if ready is None else ready)
+            carry, latest = update(carry, inputs, segment)
+            ready, pending = pending, latest
+        return carry[0], carry[1]
+
+
+@lru_cache(maxsize=16)
+def _update_program(learner: Learner, returns_params: bool) -> Callable[..., Any]:
+    def update(carry: Tree, inputs: Tree, segment: Segment) -> Tree:
+        (state, report, index), (numbers, scaling, draws) = carry, inputs
+        own_draws = jax.tree.map(lambda x: x[index], draws)
+        state, new = learner.update(Context(numbers[index], scaling), state, segment, own_draws)
+        # The state is donated to the next call, so acting needs a copy that outlives it.
+        params = learner.acting_params(state) if returns_params else None
+        return (state, new._replace(totals=report.totals + new.totals), index + 1), params
+
+    return compiling.jit(update, donate=(0,))

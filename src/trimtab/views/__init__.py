@@ -1,0 +1,1 @@
+"""What people see: terminal output, windows and GIFs. Nothing here imports JAX."""
