@@ -1,5 +1,6 @@
 """Names for code that runs on both NumPy and JAX arrays, without importing JAX."""
 
+from math import isfinite
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,11 +9,18 @@ Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
 Tree: TypeAlias = Any  # arrays nested in tuples and dicts
 Namespace: TypeAlias = Any  # `numpy` or `jax.numpy`
 
+# Without the dispatch to other array libraries, which costs as much as the product itself.
+_vdot = getattr(np.vdot, "__wrapped__", np.vdot)
+
 
 def namespace(array: Array) -> Namespace:
     return np if type(array) is np.ndarray else array.__array_namespace__()
 
 
+def on_host(array: Array) -> bool:
+    return namespace(array) is np
+
+
 def all_finite(array: Array) -> bool:
     # One dot product is the cheapest screen. It can overflow, so a failure is checked again.
-    return bool(np.vdot(array, array) < np.inf or np.isfinite(array).all())
+    return isfinite(_vdot(array, array)) or bool(np.isfinite(array).all())

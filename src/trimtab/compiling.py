@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import jax
+from jax.experimental.xla_metadata import set_xla_metadata
 from platformdirs import user_cache_path
 
 First, Second = TypeVar("First"), TypeVar("Second")
@@ -14,7 +15,10 @@ CACHE_BYTES = 200_000_000
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # Reusing buffers also puts small operations in sequence, which beats handing them to threads.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
+_ONE_KERNEL = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
 _second_thread = ThreadPoolExecutor(1, "trimtab")
 
 
@@ -27,9 +31,18 @@ def _configure() -> dict[str, Any]:
     return _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
 
 
-def jit(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[..., Any]:
-    """`jax.jit` in float32, with a cache that lasts between sessions."""
-    program = jax.jit(function, donate_argnums=donate, compiler_options=_configure())
+def jit(
+    function: Callable[..., Any], donate: tuple[int, ...] = (), *, one_kernel: bool = False
+) -> Callable[..., Any]:
+    """`jax.jit` in float32, with a cache that lasts between sessions.
+
+    On a CPU, `one_kernel` makes the whole function one piece of machine code. That is four times
+    as fast for a loop of tiny operations, and far slower for a product of over 32 x 128 x 128.
+    """
+    options = _configure()
+    if one_kernel and options:
+        function, options = _as_one_kernel(function), options | _ONE_KERNEL
+    program = jax.jit(function, donate_argnums=donate, compiler_options=options)
     if not jax.config.jax_enable_x64:  # type: ignore[attr-defined]
         return program
 
@@ -38,6 +51,15 @@ def jit(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[
             return program(*args)
 
     return in_float32
+
+
+def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def marked(*args: Any) -> Any:
+        results = jax.jit(function)(*args)
+        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")  # type: ignore[no-untyped-call]
+
+    return marked
 
 
 def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:

@@ -81,5 +81,5 @@ class TwinCritics(OffPolicy):
     def rate(self, networks: Tree, steps: Columns) -> tuple[Array, Array]:
         (inputs, next_inputs), pair = self.inputs(steps), networks.critics.online.params
         outputs = self.policy(self.policy.unpack(networks.actor.params), next_inputs)
-        best = self.actor.head.act(outputs, None, None, None, 0)
+        best = self.actor.head.act(outputs, None, None, None, None)
         return self.lower_q(pair, inputs, steps.action), self.lower_q(pair, next_inputs, best)

@@ -54,7 +54,7 @@ def evaluate(
     path, policy, setup = _open(run, which, env, env_args, network)
     with _built(setup, min(len(episode_seeds), host.SCORING_ENVS), None) as envs:
         played = host.play(
-            setup.pool(envs), policy.actor.bound(policy.weights), episode_seeds, lambda: None
+            setup.pool(envs), policy.actor, policy.weights, episode_seeds, lambda: None
         )
     return Score(**dict(played.evaluation()), run=str(path), which=which)
 
@@ -78,7 +78,8 @@ def play(
         screen.fps = getattr(envs[0], "metadata", {}).get("render_fps") or 30
         played = host.play(
             setup.pool(envs),
-            policy.actor.bound(policy.weights),
+            policy.actor,
+            policy.weights,
             episode_seeds,
             lambda: screen.show(lambda: _picture(envs[0], setup.source.label)),
         )

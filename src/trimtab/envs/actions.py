@@ -4,15 +4,16 @@ The vector holds the continuous entries first, with -1 and 1 at their bounds, an
 index of each choice.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from trimtab.arrays import Array, namespace
+from trimtab.arrays import Array, namespace, on_host
 from trimtab.envs.faults import BadValue
 from trimtab.envs.spaces import Description, Field, assemble, fields
 from trimtab.errors import InputError
+from trimtab.tape import Tape
 
 # What an algorithm can put out. It decides how integer Boxes and open bounds are treated.
 Style: TypeAlias = Literal["any", "choices", "bounded"]
@@ -64,7 +65,7 @@ class ActionCodec:
             part = action if len(self.fields) == 1 else action[:, self._columns[field]]
             if field in self._ranges:
                 part = self._ranges[field].stretch(part)
-            elif type(part) is np.ndarray:
+            elif on_host(part):
                 part = (part.astype(np.int64) + field.low).astype(field.dtype, copy=False)
             else:
                 part = part.astype(np.int32) + field.low.astype(np.int32)
@@ -77,13 +78,24 @@ class ActionCodec:
 
     def each(self, action: Array) -> list[Any]:
         """One element of the action space for each row. None shares memory with `action`."""
-        columns = [
-            _split(field, leaf)
-            for field, leaf in zip(self.fields, self.leaves(action), strict=True)
-        ]
-        if "parts" not in self.description:
-            return columns[0]
-        return [assemble(self.description, iter(row)) for row in zip(*columns, strict=True)]
+        return self.decoder(action)()
+
+    def decoder(self, action: Array) -> Callable[[], list[Any]]:
+        """A quick `each` for whatever the buffer `action` holds at the time."""
+        tape = Tape()
+        leaves = [leaf.value for leaf in self.leaves(tape.input(action))]
+        splitters = list(map(_splitter, self.fields, leaves))
+        operations, flat = tape.operations, "parts" not in self.description
+
+        def decode() -> list[Any]:
+            for operation in operations:
+                operation()
+            if flat:
+                return splitters[0]()
+            rows = zip(*(split() for split in splitters), strict=True)
+            return [assemble(self.description, iter(row)) for row in rows]
+
+        return decode
 
     def random(self, rng: np.random.Generator, mask: Array) -> Array:
         """One uniformly random legal action for each row of masks."""
@@ -107,10 +119,11 @@ class ActionCodec:
         return np.maximum.reduceat(masks, self.offsets, axis=-1).all(axis=-1)
 
 
-def _split(field: Field, leaf: Array) -> list[Any]:
+def _splitter(field: Field, leaf: Array) -> Callable[[], list[Any]]:
     if field.kind == "Discrete":
-        return leaf.tolist()  # type: ignore[no-any-return]
-    return [leaf[row, ...] for row in range(len(leaf))]
+        return leaf.tolist  # type: ignore[no-any-return]
+    rows = [leaf[row, ...] for row in range(len(leaf))]
+    return lambda: list(map(np.ndarray.copy, rows))
 
 
 def _flatten_mask(mask: Any, description: Description) -> Array:

@@ -1,5 +1,6 @@
 """A pool of separate environment instances, stepped one after another."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,6 +20,8 @@ class Instances(Pool):
         self, envs: list[Any], interface: Interface, limit: int, global_random: tuple[str, ...]
     ) -> None:
         super().__init__(interface, len(envs), limit)
+        self._decode = interface.actions.decoder(self.now.action)
+        self._plain = interface.observations.plain_shape
         self._steps = [env.step for env in envs]
         self._resets = [habits.resetter(env) for env in envs]
         self._mask_sources = [habits.attribute(env, "action_masks") for env in envs]
@@ -38,9 +41,9 @@ class Instances(Pool):
 
     def _step(self, action: Array) -> list[int]:
         # This loop is the hot path for Python environments: the usual case calls nothing extra.
-        actions = self.interface.actions.each(action)
+        actions = self._decode()
         steps, values, rewards, began = self._steps, self._values, self.now.reward, self._began
-        plain, masked = self.interface.observations.plain_shape, self._masks is not None
+        plain, masked = self._plain, self._masks is not None
         oldest = self._tick - self.limit
         ended = []
         try:
@@ -93,7 +96,7 @@ class Instances(Pool):
         returns = np.zeros(self.size)
         longest = max(map(len, actions))
         self._began = [self._tick + longest - len(taken) for taken in actions]
-        starts = [np.array(part) if part is not None else None for part in self.now.frame]
+        starts = copy.deepcopy(self.now.frame)
         for remaining in range(longest, 0, -1):
             # Episodes join in so that all arrive together, as they stood when saved.
             self.active = [i for i, taken in enumerate(actions) if len(taken) >= remaining]
@@ -107,9 +110,7 @@ class Instances(Pool):
             self.proceed(ended, None)
             if ended:
                 return np.full(self.size, np.nan)
-            for part, start in zip(self.now.frame, starts, strict=True):
-                if part is not None and start is not None:
-                    part[waiting] = start[waiting]
+            self.now.frame.fill(starts, waiting)
         self.active = list(range(self.size))
         self.now.first[...] = [not len(taken) for taken in actions]
         self._flags_set = True

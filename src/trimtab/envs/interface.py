@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,12 @@ class Frame(NamedTuple):
 
     vector: Array
     pixels: Array | None
+
+    def fill(self, source: "Frame", rows: Any = ...) -> None:
+        """Copy some rows of `source` into these buffers."""
+        self.vector[rows] = source.vector[rows]
+        if self.pixels is not None and source.pixels is not None:
+            self.pixels[rows] = source.pixels[rows]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from trimtab.arrays import Array, all_finite
 from trimtab.envs.faults import BadValue, Fault, as_data
-from trimtab.envs.interface import Frame, Interface
+from trimtab.envs.interface import Interface
 from trimtab.envs.segment import Columns, Segment
 
 
@@ -33,8 +33,13 @@ class Pool(ABC):
         self._masks = interface.single.mask(self._seen)
         self._tick = 0
         self._began = [0] * size
-        self._trail: list[Array] = []  # every action batch since the oldest episode began
+        self._trail: list[bytes] = []  # every action batch since the oldest episode began
         self._flags_set = False
+        self._table, self._vector = self.row.table, self.now.frame.vector
+        self._next_vector = self.now.next_frame.vector
+        # Whether finite numbers in the row are all that there is to check.
+        self._only_numbers = not (self._stacked or interface.masked or interface.n_pixels)
+        self._only_numbers &= interface.observations.largest is None
 
     @abstractmethod
     def _reset(self, index: int, seed: int) -> None:
@@ -57,18 +62,21 @@ class Pool(ABC):
     def step(self, action: Array) -> list[int]:
         now = self.now
         now.action[...] = action
-        self._trail.append(action)
+        self._trail.append(action.tobytes())
         self._tick += 1
         ended = self._step(action)
         if self._stacked:
-            _copy(self.interface.advance(now.frame, action, self._seen), now.next_frame)
-        self._guard("step()", self.active, ended)
+            now.next_frame.fill(self.interface.advance(now.frame, action, self._seen))
+        if not (self._only_numbers and all_finite(self._table)):
+            self._guard("step()", self.active, ended)
         return ended
 
     def proceed(self, ended: list[int], seeds: Sequence[int] | None) -> None:
         """Ended environments begin again from `seeds`, or rest if there are none."""
         now = self.now
-        _copy(now.next_frame, now.frame)
+        self._vector[...] = self._next_vector
+        if now.frame.pixels is not None:
+            now.frame.pixels[...] = now.next_frame.pixels
         if self._flags_set:
             now.first[...] = 0
             self._flags_set = False
@@ -91,14 +99,14 @@ class Pool(ABC):
         begun = self.interface.begin(self._seen)
         for index in indices:
             self.now.first[index] = 1
-            _copy(begun, self.now.frame, index)
+            self.now.frame.fill(begun, index)
         self._flags_set = True
 
     def actions_so_far(self, index: int) -> Array:
         """The action vectors of one environment's current episode."""
         since = self._trail[len(self._trail) - (self._tick - self._began[index]) :]
-        rows = np.array([batch[index] for batch in since], np.float32)
-        return rows.reshape(-1, self.interface.actions.width)
+        batches = np.frombuffer(b"".join(since), np.float32)
+        return batches.reshape(-1, *self.now.action.shape)[:, index]
 
     def fault(self, index: int, error: BaseException, during: str) -> Fault:
         fault = Fault.of(error, during)
@@ -146,9 +154,3 @@ class Pool(ABC):
             codec.check_pixels(self._seen.pixels[index])
         if masks is not None and not self.interface.actions.has_legal_action(masks[index]):
             raise BadValue("the action mask", "allows no action, though the episode goes on")
-
-
-def _copy(source: Frame, target: Frame, index: Any = ...) -> None:
-    target.vector[index] = source.vector[index]
-    if target.pixels is not None and source.pixels is not None:
-        target.pixels[index] = source.pixels[index]

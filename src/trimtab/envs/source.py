@@ -77,7 +77,9 @@ class EnvSource:
                 return atari.make(self.target, args)
             own = {key: value for key, value in args.items() if key != "max_episode_steps"}
             self._check_arguments(_creator(self.target), self.target.kwargs | own)
-            return gym.make(self.target, disable_env_checker=True, **args)
+            # Our own guards do the work of Gymnasium's checking wrappers.
+            spec = dataclasses.replace(self.target, order_enforce=False, disable_env_checker=True)
+            return gym.make(spec, **args)
         except InputError:
             raise
         except (Exception, SystemExit) as error:

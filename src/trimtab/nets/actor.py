@@ -15,6 +15,7 @@ from trimtab.nets.layers import Activation
 from trimtab.nets.network import Network
 from trimtab.nets.scaling import Features, features_of
 from trimtab.nets.table import Table
+from trimtab.tape import Tape
 
 _HEADS = {
     h.__name__: h for h in (heads.Stochastic, heads.Greedy, heads.Squashed, heads.Deterministic)
@@ -66,21 +67,12 @@ class Actor:
             return params[0][network.row(frame.vector)]
         return network(params, self.features(scaling, frame))
 
-    def bound(self, weights: Weights) -> Callable[..., Array]:
-        """`act(frames, noise, explore)` with these weights, on NumPy arrays or inside JAX."""
-        params, scaling = self.network.unpack(weights.params), weights.scaling
-        on_host = type(scaling) is np.ndarray
-
-        def act(
-            frame: Frame, noise: Array | None, explore: Array = 0.0, mask: Array = None
-        ) -> Array:
-            outputs = self.outputs(params, scaling, frame)
-            if on_host and not all_finite(outputs):
-                raise Diverged("the policy's outputs are not finite (NaN or infinity)")
-            mask = self.interface.mask(frame) if mask is None else mask
-            return self.head.act(outputs, params[-1], mask, noise, explore)
-
-        return act
+    def act(
+        self, params: list[Array], scaling: Array, frame: Frame, noise: Array | None, explore: Array
+    ) -> tuple[Array, Array]:
+        """Action vectors, and the network's outputs that they came from."""
+        outputs, mask = self.outputs(params, scaling, frame), self.interface.mask(frame)
+        return self.head.act(outputs, params[-1], mask, noise, explore), outputs
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -103,3 +95,41 @@ class Actor:
             data["normalize"],
             custom,
         )
+
+
+class Acting:
+    """An actor on NumPy, tied to buffers of frames that the caller keeps up to date."""
+
+    def __init__(
+        self, actor: Actor, frame: Frame, like: Weights, noise: Array | None, explores: bool
+    ) -> None:
+        self._weights = Weights(*(np.array(part) for part in like))
+        self._noise = None if noise is None else np.array(noise)
+        self._explore = np.zeros((), np.float32)
+        self._loading = Tape()
+        tape = Tape(slower=self._loading)
+        params, scaling, explore = map(self._loading.input, (*self._weights, self._explore))
+        action, outputs = actor.act(
+            actor.network.unpack(params),
+            scaling,
+            Frame(*map(tape.input, frame)),
+            tape.input(self._noise),
+            explore if explores else None,
+        )
+        self._operations, self._action = tape.operations, action.value
+        self._outputs = outputs.ravel().value
+
+    def load(self, weights: Weights, explore: float = 0.0) -> None:
+        self._weights.params[...], self._weights.scaling[...] = weights
+        self._explore[...] = explore
+        self._loading.replay()
+
+    def __call__(self, noise: Array | None = None) -> Array:
+        """The action vectors for the current frames. The next call overwrites them."""
+        if self._noise is not None:
+            self._noise[...] = noise
+        for operation in self._operations:
+            operation()
+        if not all_finite(self._outputs):
+            raise Diverged("the policy's outputs are not finite (NaN or infinity)")
+        return self._action

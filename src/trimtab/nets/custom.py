@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from trimtab.arrays import Array
+from trimtab import tape
+from trimtab.arrays import Array, on_host
 from trimtab.envs.faults import summary, user_traceback
 from trimtab.errors import InputError
 from trimtab.nets.scaling import Features, Inputs
@@ -61,8 +62,8 @@ class CustomTorso:
         return jax.vmap(lambda x: module(x).ravel())(self._as_given(parts))
 
     def __call__(self, flat: Array, inputs: Inputs) -> Array:
-        if type(inputs.vector) is np.ndarray:
-            return np.asarray(self._jitted(flat, inputs))
+        if on_host(flat):
+            return tape.record(lambda flat, *rest: self._jitted(flat, Inputs(*rest)), flat, *inputs)
         return self._apply(flat, inputs)
 
 

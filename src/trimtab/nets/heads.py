@@ -1,7 +1,7 @@
 """From a network's outputs to actions.
 
 Each head draws its noise ahead of time, so that acting is a pure function. Without noise it
-gives its best action. `explore` is the chance of a random action: epsilon, or 1 in a warm-up.
+gives its best action. `explore` is the chance of a random action: epsilon, 1 in a warm-up, or None.
 """
 
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class Stochastic:
         self, outputs: Array, free: Array, mask: Array | None, noise: Array | None, explore: Array
     ) -> Array:
         xp, n, parts = namespace(outputs), self.n_continuous, []
-        if xp is not np or explore:
+        if explore is not None:
             outputs, free = outputs * (1 - explore), free * (1 - explore)
         if n:
             mean, log_std = self.gaussian(outputs, free)
@@ -145,18 +145,19 @@ class Greedy:
         if noise is not None:
             # A lottery among the best actions, or among all legal ones. Without it, ties would
             # go to the first action, and an agent with a blank table would never move.
-            bar = xp.where(noise[:, :1] < explore, 3 * FORBIDDEN, scores.max(axis=1, keepdims=True))
+            bar = scores.max(axis=1, keepdims=True)
+            if explore is not None:
+                bar = xp.where(noise[:, :1] < explore, 3 * FORBIDDEN, bar)
             scores = xp.where(scores >= bar, noise[:, 1:], -1)
         if len(self.choices) == 1:
             return scores.argmax(axis=1, keepdims=True).astype(np.float32)
-        return xp.asarray(self.combinations, np.float32)[scores.argmax(axis=1)]
+        return xp.take(np.float32(self.combinations), scores.argmax(axis=1), axis=0)
 
 
 def _or_uniform(action: Array, noise: Array, explore: Array) -> Array:
-    xp = namespace(action)
-    if xp is np and not explore:
+    if explore is None:
         return action
-    return xp.where(explore > 0, noise[:, action.shape[1] :], action)
+    return namespace(action).where(explore > 0, noise[:, action.shape[1] :], action)
 
 
 @dataclass(frozen=True)

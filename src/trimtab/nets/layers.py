@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from trimtab.arrays import Array, namespace
+from trimtab.arrays import Array, namespace, on_host
 
 Activation: TypeAlias = Literal["tanh", "relu", "elu", "silu", "leaky_relu"]
 
@@ -18,7 +18,7 @@ def activate(name: Activation | None, x: Array) -> Array:
         return xp.tanh(x)
     if name == "relu":
         if xp is np:
-            return np.maximum(x, 0, out=x)
+            return np.maximum(x, 0)
         from trimtab.nets.kernels import relu
 
         return relu(x)
@@ -40,13 +40,14 @@ class Dense:
         return self.inputs, self.outputs
 
     def __call__(self, weight: Array, bias: Array, x: Array) -> Array:
-        if type(x) is not np.ndarray:
-            return activate(self.activation, x.reshape(len(x), -1) @ weight + bias)
+        if not on_host(x):
+            from trimtab.nets.kernels import product
+
+            return activate(self.activation, product(x.reshape(len(x), -1), weight) + bias)
         # One product for each row: BLAS rounds by the batch's size, and a row's result must
         # not depend on how environments are shared out among workers.
         y = np.vecmat(x if x.ndim == 2 else x.reshape(len(x), -1), weight)
-        y += bias
-        return activate(self.activation, y)
+        return activate(self.activation, y + bias)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Conv:
         return (height - tall) // down + 1, (width - wide) // across + 1
 
     def __call__(self, weight: Array, bias: Array, x: Array) -> Array:
-        if type(x) is not np.ndarray:
+        if not on_host(x):
             from trimtab.nets.kernels import convolve
 
             return activate("relu", convolve(x, weight, self.stride) + bias)

@@ -60,7 +60,7 @@ class Features:
             vector = xp.concatenate([vector, hot], axis=1, dtype=np.float32)
         images = []
         for image, shape in zip(self.images_of(frame), self.images, strict=True):
-            offset, factor = scaling[:, n : n + image.shape[2]]
+            offset, factor = (scaling[row, n : n + image.shape[2]] for row in (0, 1))
             n += image.shape[2]
             scaled = (image.transpose(0, 3, 4, 1, 2).astype(np.float32) - offset) * factor
             images.append(scaled.reshape(-1, *shape))

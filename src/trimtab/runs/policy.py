@@ -1,9 +1,13 @@
 """A trained policy, for use in the user's own loop."""
 
+import copy
 import csv
 import io
+import threading
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,9 +16,10 @@ from trimtab.arrays import Array, all_finite
 from trimtab.envs import spaces
 from trimtab.envs.faults import BadValue
 from trimtab.envs.interface import Frame
+from trimtab.envs.observations import ObservationCodec
 from trimtab.envs.vector import row_of
 from trimtab.errors import InputError
-from trimtab.nets.actor import Actor, Weights
+from trimtab.nets.actor import Acting, Actor, Weights
 from trimtab.nets.heads import FORBIDDEN, Greedy
 from trimtab.nets.table import Table, all_digits
 from trimtab.runs import folder, snapshots, trust
@@ -28,14 +33,15 @@ class Policy:
     def __init__(self, actor: Actor, weights: Weights) -> None:
         self.actor, self.weights = actor, weights
         self._interface = actor.interface
-        self._act = actor.bound(weights)
+        self._desk = lru_cache(maxsize=8)(partial(_Desk, actor, weights))
+        self._lock = threading.Lock()  # desks are reused, and a server may call from threads
         self._rng = np.random.default_rng()
         self._memory: Memory | None = None
         # A table never picks an action that it has not tried, so it does well without its mask.
         self._warn_of_mask = actor.interface.masked and not isinstance(actor.network, Table)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Policy, (self.actor, self.weights)
+        return Policy, (replace(self.actor), self.weights)
 
     def __repr__(self) -> str:
         return f"Policy({self.observation_space} -> {self.action_space})"
@@ -56,8 +62,10 @@ class Policy:
 
     def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
         """The action for one observation. `mask` has one flag for each option: true if legal."""
-        self._memory = self._decide([obs], [mask], self._memory, None, deterministic)
-        return self._interface.actions.each(self._memory[1])[0]
+        with self._lock:
+            desk = self._desk(1, deterministic, mask is not None)
+            self._memory = self._decide(desk, [obs], [mask], self._memory, None)
+            return desk.decode()[0]
 
     def predict(
         self,
@@ -73,10 +81,12 @@ class Policy:
         masks = [action_masks] * len(rows)
         if size is not None and action_masks is not None:
             masks = [row_of(action_masks, i) for i in range(size)]
-        memory = self._decide(rows, masks, state, episode_start, deterministic)
-        codec = self._interface.actions
-        actions = codec.each(memory[1])[0] if size is None else codec.batch(memory[1])
-        return actions, memory if self._interface.history > 1 else None
+        with self._lock:
+            desk = self._desk(len(rows), deterministic, action_masks is not None)
+            memory = self._decide(desk, rows, masks, state, episode_start)
+            if size is None:
+                return desk.decode()[0], memory
+            return self._interface.actions.batch(desk.action.copy()), memory
 
     def _batch_size(self, observation: Any) -> int | None:
         field = next(spaces.fields(self._interface.observation_space))
@@ -88,42 +98,29 @@ class Policy:
 
     def _decide(
         self,
+        desk: "_Desk",
         observations: list[Any],
         masks: list[Any],
         memory: Memory | None,
         starts: Array | None,
-        deterministic: bool,
-    ) -> Memory:
-        interface = self._interface
+    ) -> Memory | None:
+        """Fill in the desk's action. Gives the history to remember, if the policy has one."""
+        interface, seen = desk.interface, desk.seen
         try:
-            seen, allowed = self._encode(observations), self._flags(masks)
+            _encode(interface.observations, observations, seen)
+            allowed = self._flags(masks)
         except BadValue as error:
             raise InputError(f"The policy cannot act: {error}.") from None
         if interface.masked:
             seen.vector[:, interface.observations.width :] = 1 if allowed is None else allowed
-        frame = interface.begin(seen) if memory is None else interface.advance(*memory, seen)
-        if memory is not None and starts is not None:
-            new = np.reshape(starts, -1).astype(bool)
-            for part, fresh in zip(frame, interface.begin(seen), strict=True):
-                if part is not None and fresh is not None:
-                    part[new] = fresh[new]
-        noise = None if deterministic else self.actor.head.noise(self._rng, (len(observations),))
-        return frame, self._act(frame, noise, 0.0, allowed)
-
-    def _encode(self, observations: list[Any]) -> Frame:
-        codec, seen = self._interface.observations, self._interface.single.blank(len(observations))
-        for row, observation in enumerate(observations):
-            if type(observation) is np.ndarray and observation.shape == codec.plain_shape:
-                seen.vector[row, : codec.width] = observation
-            else:
-                pixels = None if seen.pixels is None else seen.pixels[row]
-                codec.write(observation, seen.vector[row, : codec.width], pixels)
-        if codec.largest is not None or not all_finite(seen.vector):
-            for values in seen.vector:
-                codec.check(values[: codec.width])
-        if seen.pixels is not None:
-            codec.check_pixels(seen.pixels)
-        return seen
+        if interface.history > 1:
+            desk.frame.fill(interface.begin(seen))
+            if memory is not None:
+                goes_on = ... if starts is None else np.reshape(starts, -1) == 0
+                desk.frame.fill(interface.advance(*memory, seen), goes_on)
+        noise = self.actor.head.noise(self._rng, (len(masks),)) if desk.samples else None
+        desk.action[...] = desk.act(noise)
+        return copy.deepcopy((desk.frame, desk.action)) if interface.history > 1 else None
 
     def _flags(self, masks: list[Any]) -> Array | None:
         codec = self._interface.actions
@@ -165,6 +162,38 @@ class Policy:
             values = [f"{row[action]:.6g}" if action in row else "" for action in actions]
             writer.writerow([state, *values, max(row, key=row.__getitem__)])
         return text.getvalue()
+
+
+class _Desk:
+    """The buffers, and the recorded program, for one kind of call."""
+
+    def __init__(
+        self, actor: Actor, weights: Weights, size: int, deterministic: bool, has_mask: bool
+    ) -> None:
+        if has_mask:  # a policy that was trained without masks can still obey one
+            actor = replace(actor, interface=replace(actor.interface, masked=True))
+        self.interface = interface = actor.interface
+        self.samples = not deterministic
+        self.frame = interface.blank(size)
+        self.seen = interface.single.blank(size) if interface.history > 1 else self.frame
+        noise = actor.head.noise(np.random.default_rng(0), (size,)) if self.samples else None
+        self.act = Acting(actor, self.frame, weights, noise, explores=False)
+        self.action = np.zeros((size, interface.actions.width), np.float32)
+        self.decode = interface.actions.decoder(self.action)
+
+
+def _encode(codec: ObservationCodec, observations: list[Any], seen: Frame) -> None:
+    values = seen.vector[:, : codec.width]
+    for row, observation in enumerate(observations):
+        if type(observation) is np.ndarray and observation.shape == codec.plain_shape:
+            values[row] = observation
+        else:
+            codec.write(observation, values[row], None if seen.pixels is None else seen.pixels[row])
+    if codec.largest is not None or not all_finite(values):
+        for each in values:
+            codec.check(each)
+    if seen.pixels is not None:
+        codec.check_pixels(seen.pixels)
 
 
 def _key(numbers: Array) -> int | tuple[int, ...]:

@@ -80,7 +80,7 @@ class Settings(BaseModel):
         "auto", "Episodes of the final score. 0 or `none` switches off all evaluation."
     )
     checkpoint_every: Count | Auto | None = _setting(
-        "auto", "Steps between checkpoints. `auto` is a twentieth of the budget, or 10 seconds."
+        "auto", "Steps between checkpoints. `auto` saves each second, or less often if slow."
     )
     step_timeout: Positive | None = _setting(
         60.0, "Seconds that one step or reset may take in a worker before it counts as hung."

@@ -28,6 +28,9 @@ class Collector(Protocol):
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
         """Start episodes, or go on from `saved`. Says whether it stands exactly where it did."""
 
+    def anticipate(self, state: Tree, work: Round) -> None:
+        """Called before each `run`, to begin work that leaves no trace if the round never comes."""
+
     def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]: ...
 
     def saved(self) -> dict[str, Array]: ...

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -12,12 +12,14 @@ import numpy as np
 from trimtab import compiling, seeds
 from trimtab.algorithms.learner import Context, Learner
 from trimtab.arrays import Array, Tree, all_finite
+from trimtab.envs.compiled import classic
 from trimtab.envs.compiled.protocol import CompiledEnv
 from trimtab.envs.compiled.stepwise import as_key
 from trimtab.envs.faults import BadValue, Fault
 from trimtab.envs.interface import Frame
 from trimtab.envs.segment import Columns, Segment
 from trimtab.nets.actor import Actor, Diverged, Weights
+from trimtab.nets.network import Network
 from trimtab.training import trees
 from trimtab.training.collector import Gathered, Round
 from trimtab.training.episodes import Played
@@ -37,6 +39,16 @@ class Simulation:
 
     env: CompiledEnv
     actor: Actor
+    n_envs: int
+
+    @cached_property
+    def is_tiny(self) -> bool:
+        """Whether a step is so little arithmetic that the cost of each operation dominates."""
+        network = self.actor.network
+        if type(self.env).__module__ != classic.__name__ or not isinstance(network, Network):
+            return False
+        widest = max(max(layer.weight_shape) for layer in network.layers)
+        return self.n_envs <= 32 and widest <= 128 and not network.torso
 
     def _seen(self, state: Tree) -> Frame:
         interface = self.actor.interface
@@ -46,6 +58,10 @@ class Simulation:
             mask = jnp.ones(interface.actions.n_options) if mask is None else jnp.ravel(mask) != 0
             values = jnp.concatenate([values, mask], dtype=np.float32)
         return Frame(values, pixels)
+
+    def _acting(self, weights: Weights) -> Callable[..., Array]:
+        params = self.actor.network.unpack(weights.params)
+        return lambda *inputs: self.actor.act(params, weights.scaling, *inputs)[0]
 
     def begin(self, keys: Array) -> Running:
         # A weak type, from a bare Python number, would change at the first step and recompile.
@@ -79,7 +95,7 @@ class Simulation:
         numbers: Array,
         limit: Array,
     ) -> tuple[Running, tuple[Segment, dict[str, Array]]]:
-        act = self.actor.bound(weights)
+        act = self._acting(weights)
 
         def restarted(now: Running, ended: Array, keys: Array) -> Running:
             def pick(new: Array, old: Array) -> Array:
@@ -100,12 +116,12 @@ class Simulation:
         self, weights: Weights, now: Running, keys: Array, limit: Array
     ) -> tuple[Array, Array]:
         """The return and the length of each episode."""
-        act = self.actor.bound(weights)
+        act = self._acting(weights)
 
         def one(carry: Tree) -> Tree:
             now, alive, returns, lengths = carry
             fresh = keys + now.age[:, None].astype(np.uint32) * np.uint32([0, 1])
-            now, step = self.step(now, act(now.frame, None), fresh, limit)
+            now, step = self.step(now, act(now.frame, None, None), fresh, limit)
             goes_on = alive & ~step.terminated & ~step.truncated
             return now, goes_on, returns + jnp.where(alive, step.reward, 0), lengths + alive
 
@@ -116,7 +132,9 @@ class Simulation:
 
 @lru_cache(maxsize=32)
 def _program(simulation: Simulation, method: str) -> Callable[..., Any]:
-    return compiling.jit(getattr(simulation, method))
+    return compiling.jit(
+        getattr(simulation, method), one_kernel=method == "collect" and simulation.is_tiny
+    )
 
 
 @lru_cache(maxsize=16)
@@ -154,7 +172,10 @@ class Compiled:
     EPISODES = 50  # in each evaluation
 
     def __init__(self, learner: Learner, env: CompiledEnv, limit: int, seed: int) -> None:
-        self._learner, self._simulation = learner, Simulation(env, learner.actor)
+        self._learner, self._simulation = (
+            learner,
+            Simulation(env, learner.actor, learner.settings.n_envs),
+        )
         self._limit, self._n_envs = np.int32(limit), learner.settings.n_envs
         rng = seeds.generator(seed, seeds.Purpose.SELECTION, 1)
         self._trial_keys = random_keys(rng, self.EPISODES)
@@ -172,13 +193,18 @@ class Compiled:
     def saved(self) -> dict[str, Array]:
         return trees.named(self._now)
 
+    def anticipate(self, state: Tree, work: Round) -> None:
+        """JAX returns at once, so the rollout runs while the loop does its bookkeeping."""
+        if self._learner.drives_itself:
+            assert work.keys is not None
+            weights = Weights(self._learner.acting_params(state), work.scaling)
+            inputs = weights, work.noise[0], work.keys[0], work.numbers[0], self._limit
+            self._ahead = _program(self._simulation, "collect")(self._now, *inputs)
+
     def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
         learner = self._learner
-        assert work.keys is not None
         if learner.drives_itself:
-            weights = Weights(learner.acting_params(state), work.scaling)
-            inputs = weights, work.noise[0], work.keys[0], work.numbers[0], self._limit
-            self._now, (segment, infos) = _program(self._simulation, "collect")(self._now, *inputs)
+            self._now, (segment, infos) = self._ahead
             context = Context(work.numbers[0], work.scaling)
             state, report = learner.update(context, state, segment, work.draws[0])
         else:

@@ -14,7 +14,7 @@ from trimtab.envs.interface import Frame
 from trimtab.envs.pool import Pool
 from trimtab.envs.segment import Segment
 from trimtab.envs.setup import Setup
-from trimtab.nets.actor import Actor, Weights
+from trimtab.nets.actor import Acting, Actor, Weights
 from trimtab.training.episodes import Played
 
 SCORING_ENVS = 10
@@ -48,6 +48,7 @@ class Host:
         self._scoring_envs: list[Any] = []
         self._pool = job.setup.pool(self._envs) if self._envs else None
         self._scoring_pool: Pool | None = None
+        self._acting: dict[bool, Acting] = {}
         self.pulse = 0  # rises with each step, so that a watcher can tell slow from hung
 
     @property
@@ -84,12 +85,24 @@ class Host:
         self, weights: Weights, noise: Array, explore: float
     ) -> tuple[Segment, list[tuple[int, int, dict[str, float]]]]:
         """One step for each row of noise. Also gives the final infos, by time and environment."""
-        pool, act, infos = self.pool, self._job.actor.bound(weights), []
-        segment, frame = Segment.blank(pool.interface, len(noise), pool.size), pool.now.frame
+        pool, infos, explores = self.pool, [], explore > 0
+        if explores not in self._acting:
+            self._acting[explores] = Acting(
+                self._job.actor, pool.now.frame, weights, noise[0], explores
+            )
+        act = self._acting[explores]
+        act.load(weights, explore)
+        segment = Segment(
+            *[x if x is None else np.empty((len(noise), *x.shape), x.dtype) for x in pool.row]
+        )
+        table, row = segment.table, pool.row.table
         for time, draw in enumerate(noise):
             try:
-                ended = pool.step(act(frame, draw, explore))
-                segment.put(time, pool.row)
+                ended = pool.step(act(draw))
+                if segment.pixels is None:
+                    table[time] = row
+                else:
+                    segment.put(time, pool.row)
                 for place in ended:
                     self._episode[place] += 1
                     if pool.final_info[place]:
@@ -102,7 +115,7 @@ class Host:
         return segment, infos
 
     def evaluate(self, weights: Weights, episode_seeds: Sequence[int]) -> Played:
-        job, act = self._job, self._job.actor.bound(weights)
+        job = self._job
         assert job.scoring is not None
         shares = job.scoring is job.setup and job.setup.traits.single and self._pool is not None
         if self._scoring_pool is None and not shares:
@@ -113,7 +126,9 @@ class Host:
             )
             self._scoring_envs = job.scoring.build([self._first_seed] * count)
             self._scoring_pool = job.scoring.pool(self._scoring_envs)
-        played = play(self._scoring_pool or self.pool, act, episode_seeds, self._beat)
+        played = play(
+            self._scoring_pool or self.pool, job.actor, weights, episode_seeds, self._beat
+        )
         if shares:
             self.begin([episode + 1 for episode in self._episode])
         return played
@@ -126,7 +141,8 @@ class Host:
 
 def play(
     pool: Pool,
-    act: Callable[..., Array],
+    actor: Actor,
+    weights: Weights,
     episode_seeds: Sequence[int],
     each_step: Callable[[], Any],
 ) -> Played:
@@ -134,7 +150,7 @@ def play(
 
     Episodes run in waves. Taking the first to finish instead would favour short ones.
     """
-    played = Played()
+    played, act = Played(), Acting(actor, pool.now.frame, weights, None, False)
     for start in range(0, len(episode_seeds), pool.size):
         wave = episode_seeds[start : start + pool.size]
         pool.start(wave)
@@ -143,7 +159,7 @@ def play(
         cut_before, tick = pool.n_cut, 0
         each_step()
         while pool.active:
-            ended = pool.step(act(pool.now.frame, None))
+            ended = pool.step(act())
             totals += pool.now.reward
             tick += 1
             for place in ended:

@@ -25,8 +25,8 @@ from trimtab.training.plan import Plan
 from trimtab.training.signals import StopRequest
 from trimtab.training.workers import Workers
 
-CHECKPOINT_SECONDS = 10.0
-LEAST_CHECKPOINT_GAP = 10_000
+CHECKPOINT_SECONDS = 1.0
+SAVING_SHARE = 0.02  # of the run's time
 
 
 @dataclass
@@ -56,11 +56,14 @@ class Loop:
     def train(self, stop: StopRequest) -> bool:
         """Go on to the end of the budget, and say whether that was reached."""
         progress, stopped = self.progress, False
+        upcoming = self._next_round()
+        self.collector.anticipate(self.training.learner_state, upcoming)
         while progress.steps < self.budget and not stopped and not stop.asked:
-            work = self._next_round()
-            gathered = self._learn(work)
-            recording.add_round(self.record, self.learner, self.training, gathered, self.budget)
+            work, gathered = upcoming, self._learn(upcoming)
             done, tried = progress.steps >= self.budget, False
+            upcoming = self._next_round()
+            self.collector.anticipate(self.training.learner_state, upcoming)
+            recording.add_round(self.record, self.learner, self.training, gathered, self.budget)
             if self._selects and (done or progress.steps >= progress.selection.due):
                 tried = self._trial()
             self._tick()
@@ -122,6 +125,8 @@ class Loop:
         training.statistics = training.statistics.updated(
             learner.actor.features, steps.frame, rewards
         )
+        self.progress.steps += int(steps.real.sum())
+        self.progress.rounds += 1
         return gathered
 
     def _trial(self) -> bool:
@@ -143,12 +148,13 @@ class Loop:
         return True
 
     def _checkpoint_due(self) -> bool:
-        every, since = self.plan.settings.checkpoint_every, self.progress.steps - self.saved_step
+        every = self.plan.settings.checkpoint_every
         if every != "auto":
             return every is not None and self.progress.steps // every > self.saved_step // every
         # The clock may add checkpoints, since saving changes no weight.
-        waited = self._clock - self._saved_at > max(CHECKPOINT_SECONDS, 20 * self._save_took)
-        return waited or since >= max(self.budget // 20, LEAST_CHECKPOINT_GAP)
+        return self._clock - self._saved_at > max(
+            CHECKPOINT_SECONDS, self._save_took / SAVING_SHARE
+        )
 
     def save(self) -> None:
         began, training = time.perf_counter(), self.training

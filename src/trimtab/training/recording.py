@@ -22,7 +22,7 @@ from trimtab.training.collector import Gathered, Round
 def add_round(
     record: Record, learner: Learner, training: Training, gathered: Gathered, budget: int
 ) -> None:
-    """Count a round in, and move the run's step on."""
+    """Count in the round that has just brought the run to its current step."""
     progress, steps = training.progress, Columns.of(learner.interface, gathered.segment)
     sums, (updates, *totals) = progress.tally, np.asarray(gathered.report.totals).tolist()
     for name, total in zip(learner.metrics, totals, strict=True):
@@ -37,10 +37,8 @@ def add_round(
         sums.add_all("episode_terminated", ended.terminated)
         most = max(1, tally.MOST_EPISODES * taken // budget)
         kept = tally.evenly(len(ended.returns), most)
-        at = progress.steps + ended.transition * taken // steps.real.size
+        at = progress.steps - taken + ended.transition * taken // steps.real.size
         record.add_episodes(zip(*(x[kept].tolist() for x in (at, *ended[1:])), strict=True))
-    progress.steps += taken
-    progress.rounds += 1
     progress.updates += round(updates)
     progress.episodes += len(ended.returns)
 

@@ -54,6 +54,9 @@ class Stepped:
             **shown,
         }
 
+    def anticipate(self, state: Tree, work: Round) -> None:
+        """A real step cannot be taken back."""
+
     def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
         learner, segments, infos = self._learner, [], defaultdict(list)
 

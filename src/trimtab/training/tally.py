@@ -8,7 +8,7 @@ import numpy as np
 from trimtab.arrays import Array
 from trimtab.envs.habits import MAX_INFO_KEYS
 
-ROWS = 500
+ROWS = 250
 SAMPLED_ROWS = 50
 MOST_EPISODES = 200_000  # listed one by one; beyond this, an even sample of them
 _MOST_NAMES = 2 * MAX_INFO_KEYS

@@ -1,0 +1,131 @@
+"""Records array code once, and replays it on fixed NumPy buffers.
+
+On arrays of a few numbers, nearly all of NumPy's time goes to allocating, broadcasting and the
+Python around each call. A replay has none of those, so the same code that JAX compiles also
+acts in a few microseconds, in a process that never imports JAX.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+_SMALL = 4096  # up to this many numbers, an operand is worth spreading to its result's shape
+
+
+class Tape:
+    """Operations that depend on its inputs. Those on `slower` tapes' inputs alone go there."""
+
+    def __init__(self, slower: "Tape | None" = None) -> None:
+        self.rank: int = slower.rank + 1 if slower else 0
+        self.operations: list[Callable[[], Any]] = []
+
+    def input(self, buffer: Any) -> Any:
+        """A stand-in for a buffer, whose contents may change between replays."""
+        return None if buffer is None else Taped(buffer, self)
+
+    def replay(self) -> None:
+        for operation in self.operations:
+            operation()
+
+
+class Taped(NDArrayOperatorsMixin):
+    """An array on a tape. `value` is the buffer that each replay fills."""
+
+    def __init__(self, value: Any, tape: Tape) -> None:
+        self.value, self.tape = value, tape
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __bool__(self) -> bool:
+        raise TypeError("Taped code cannot branch on an array's contents.")
+
+    def __array_namespace__(self) -> Any:
+        return np
+
+    def __getitem__(self, index: Any) -> Any:
+        return record(np.ndarray.__getitem__, self, index)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("shape", "ndim", "size", "dtype"):
+            return getattr(self.value, name)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return partial(record, getattr(np.ndarray, name), self)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return record(function, *args, **options)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        options.pop("out", None)  # `a += b` gets a buffer of its own, which comes to the same
+        if method != "__call__" or options:
+            return record(getattr(ufunc, method), *args, **options)
+        tape, values = _fastest_tape(args), _values(args)
+        result = np.asarray(ufunc(*values), order="C")
+        if ufunc is np.vecmat and len(result) == 1:
+            operation = partial(values[0][0].dot, values[1], result[0])
+        else:
+            if ufunc.signature is None and result.size <= _SMALL:
+                dtypes = ufunc.resolve_dtypes((*map(_dtype, values), None))
+                values = [_spread(*pair, result.shape, tape) for pair in zip(args, dtypes)]
+            # A keyword doubles the cost of a call, but these two insist on it.
+            by_name = ufunc in (np.maximum, np.minimum)
+            operation = (
+                partial(ufunc, *values, out=result) if by_name else partial(ufunc, *values, result)
+            )
+        tape.operations.append(operation)
+        return Taped(result, tape)
+
+
+def record(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Call any function of arrays. If some are taped, a replay calls it again."""
+    tapes, values = _tapes(args), _values(args)
+    result = function(*values, **options)
+    if not tapes:
+        return result
+    tape = _fastest_tape(args)
+    result = np.asarray(result)
+    if not np.may_share_memory(result, values[0] if isinstance(values[0], np.ndarray) else 0):
+        result = np.array(result, order="C")
+        again = partial(function, *values, **options)
+        tape.operations.append(lambda: result.__setitem__(..., again()))
+    return Taped(result, tape)
+
+
+def _tapes(args: Any) -> list[Tape]:
+    if isinstance(args, list | tuple):
+        return [tape for arg in args for tape in _tapes(arg)]
+    return [args.tape] if isinstance(args, Taped) else []
+
+
+def _fastest_tape(args: Any) -> Tape:
+    return max(_tapes(args), key=lambda tape: tape.rank)
+
+
+def _values(args: Any) -> Any:
+    if type(args) in (list, tuple):
+        return type(args)(map(_values, args))
+    return args.value if isinstance(args, Taped) else args
+
+
+def _dtype(value: Any) -> Any:
+    return type(value) if type(value) in (int, float) else np.asarray(value).dtype
+
+
+def _spread(arg: Any, dtype: Any, shape: tuple[int, ...], tape: Tape) -> Any:
+    """An operand in the result's shape, if that can be arranged off this tape."""
+    value = _values(arg)
+    if np.size(value) == np.prod(shape) and isinstance(value, np.ndarray):
+        view = value.reshape(shape)
+        if isinstance(arg, Taped) and np.may_share_memory(view, value):
+            return view
+    if isinstance(arg, Taped) and arg.tape is tape:
+        return value
+    spread = np.empty(shape, dtype)
+    spread[...] = value
+    if isinstance(arg, Taped):
+        arg.tape.operations.append(partial(np.copyto, spread, value))
+    return spread
