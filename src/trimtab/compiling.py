@@ -1,13 +1,16 @@
 """How every training program is compiled, and how two of them run side by side."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, wraps
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from platformdirs import user_cache_path
+
+from trimtab.arrays import Array, Tree
 
 First, Second = TypeVar("First"), TypeVar("Second")
 
@@ -20,6 +23,10 @@ _CPU_OPTIONS: dict[str, Any] = {
 }
 _ONE_KERNEL = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
 _second_thread = ThreadPoolExecutor(1, "trimtab")
+
+# Programs then run on the thread that calls them. Through JAX's own threads, two that should run
+# side by side often land on one core. It takes effect only if JAX has not computed yet.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 @cache
@@ -62,10 +69,37 @@ def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return marked
 
 
+def aligned(array: Array) -> Array:
+    """A copy on a 64-byte boundary, which a program on the CPU reads where it lies.
+
+    Any other NumPy input is copied by a helper thread, and the program follows it there.
+    """
+    array = np.asarray(array)
+    raw = np.empty(array.nbytes + 64, np.uint8)
+    start = -raw.__array_interface__["data"][0] % 64
+    copy = raw[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def at_hand(tree: Tree) -> Tree:
+    """Inputs that no program has to wait for."""
+    return jax.tree.map(lambda x: x if isinstance(x, jax.Array) else aligned(x), tree)
+
+
+def on_device(tree: Tree) -> Tree:
+    return jax.block_until_ready(jax.device_put(tree))
+
+
+def meanwhile(function: Callable[..., First], *args: Any) -> Future[First]:
+    """Call on a second thread. Calls run in the order in which they were made."""
+    return _second_thread.submit(function, *args)
+
+
 def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
     """One small program keeps one core busy, so two independent ones get a thread each."""
-    later = _second_thread.submit(lambda: jax.block_until_ready(second()))
-    return jax.block_until_ready(first()), later.result()
+    later = meanwhile(second)
+    return first(), later.result()
 
 
 def device_name() -> str:

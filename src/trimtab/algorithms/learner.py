@@ -155,20 +155,25 @@ class Learner(ABC):
         )
         return bound
 
-    def run(self, method: Callable[..., Any], context: Context, *args: Any) -> Any:
-        """Call a method with traced numbers: as its own program, or within the current one."""
+    def run(
+        self, method: Callable[..., Any], context: Context, *args: Any, replaces: bool = False
+    ) -> Any:
+        """Call a method with traced numbers: as its own program, or within the current one.
+
+        If its result `replaces` the first argument, that one's memory is reused.
+        """
         if isinstance(context.numbers, jax.core.Tracer):
             return method(self.at(context), *args)
-        return _program(self, method)(context, *args)
+        return _program(self, method, replaces)(context, *args)
 
 
 @lru_cache(maxsize=64)
-def _program(learner: Learner, method: Callable[..., Any]) -> Callable[..., Any]:
+def _program(learner: Learner, method: Callable[..., Any], replaces: bool) -> Callable[..., Any]:
     def stage(context: Context, *args: Any) -> Any:
         return method(learner.at(context), *args)
 
     stage.__name__ = method.__name__
-    return compiling.jit(stage)
+    return compiling.jit(stage, donate=(1,) if replaces else ())
 
 
 def learned_reward(settings: Settings, reward: Array) -> Array:

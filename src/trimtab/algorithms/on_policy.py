@@ -147,13 +147,20 @@ class OnPolicy(Learner):
 
         def train_actor() -> Tree:
             rollout = segment, draws, advantage, old_log_prob
-            return self.run(kind.train_actor, context, state.actor, *rollout)
+            return self.run(kind.train_actor, context, state.actor, *rollout, replaces=True)
 
         def train_critic(updates: Array = None) -> Tree:
             if not self.has_critic:
                 return state.critic, np.zeros(0, np.float32)
             return self.run(
-                kind.train_critic, context, state.critic, segment, draws, target, updates
+                kind.train_critic,
+                context,
+                state.critic,
+                segment,
+                draws,
+                target,
+                updates,
+                replaces=True,
             )
 
         if self.stops_early:
@@ -324,29 +331,30 @@ class OnPolicy(Learner):
             means = jnp.stack([rows[name] for name in per_row]) @ batch.weight
             return -jnp.vdot(gain + s.ent_coef * entropy, batch.weight), means
 
+        # The counts and sums travel as one array. With more than eight small set-up operations,
+        # XLA hands the program to a thread pool, where it often shares a core with the critic.
         def step(carry: Tree) -> Tree:
-            trainee, index, _, sums, norms = carry
-            gradient, means = jax.grad(loss, has_aux=True)(
-                network.unpack(trainee.params), minibatch(index)
-            )
+            trainee, sums = carry
+            index, params = sums[0].astype(np.int32), network.unpack(trainee.params)
+            gradient, means = jax.grad(loss, has_aux=True)(params, minibatch(index))
             rate = s.learning_rate * self.cues.lr_factor * self.cues.learning
             moved, norm = trainee.descend(gradient, rate, s.max_grad_norm)
-            goes_on = (index == 0) | self.goes_on(dict(zip(per_row, means, strict=True)))
+            taken = (index == 0) | self.goes_on(dict(zip(per_row, means, strict=True)))
             if self.stops_early:
-                moved = jax.tree.map(lambda new, old: jnp.where(goes_on, new, old), moved, trainee)
-            return moved, index + 1, goes_on, sums + means, norms + norm
+                moved = jax.tree.map(lambda new, old: jnp.where(taken, new, old), moved, trainee)
+            return moved, sums + jnp.concatenate([jnp.stack([1.0, taken, norm]), means])
 
-        start = state.trainee, 0, True, jnp.zeros(len(per_row)), 0.0
-        trainee, tried, finished, sums, norms = jax.lax.while_loop(
-            lambda carry: (carry[1] < len(order)) & carry[2], step, start
+        trainee, (tried, updates, *sums) = jax.lax.while_loop(
+            lambda carry: (carry[1][0] < len(order)) & (carry[1][0] == carry[1][1]),
+            step,
+            (state.trainee, jnp.zeros(3 + len(per_row))),
         )
-        metrics = dict(zip(per_row, sums / tried, strict=True)) | {"actor_grad_norm": norms / tried}
+        metrics = {n: x / tried for n, x in zip(["actor_grad_norm", *per_row], sums, strict=True)}
         if len(order) == 1:  # before its only step the policy had not moved
             moved = _approx_kl(self.log_probs(trainee.params, segment), old_log_prob)
             metrics["approx_kl"] = formulas.weighted_mean(moved, self._steps(segment).real)
         state = self.adapted(state._replace(trainee=trainee), metrics)
-        updates = tried - 1 + finished
-        return state, updates.astype(np.float32), jnp.stack([metrics[name] for name in names])
+        return state, updates, jnp.stack([metrics[name] for name in names])
 
     def train_critic(
         self,

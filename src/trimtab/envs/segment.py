@@ -1,6 +1,6 @@
 """Experience, as both collectors deliver it and every algorithm takes it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Segment(NamedTuple):
     def at(self, index: Array | slice | int) -> "Segment":
         return Segment(self.table[index], *(x if x is None else x[index] for x in self[1:]))
 
-    def put(self, index: Array | slice | int, part: "Segment") -> None:
+    def put(self, index: Any, part: "Segment") -> None:
         for whole, piece in zip(self, part, strict=True):
             if whole is not None:
                 whole[index] = piece

@@ -194,23 +194,28 @@ class Compiled:
         return trees.named(self._now)
 
     def anticipate(self, state: Tree, work: Round) -> None:
-        """JAX returns at once, so the rollout runs while the loop does its bookkeeping."""
+        """The rollout runs while the loop does its bookkeeping."""
         if self._learner.drives_itself:
             assert work.keys is not None
             weights = Weights(self._learner.acting_params(state), work.scaling)
             inputs = weights, work.noise[0], work.keys[0], work.numbers[0], self._limit
-            self._ahead = _program(self._simulation, "collect")(self._now, *inputs)
+            collect = _program(self._simulation, "collect")
+            self._ahead = compiling.meanwhile(
+                lambda now: collect(now, *compiling.at_hand(inputs)), self._now
+            )
 
     def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
         learner = self._learner
         if learner.drives_itself:
-            self._now, (segment, infos) = self._ahead
-            context = Context(work.numbers[0], work.scaling)
-            state, report = learner.update(context, state, segment, work.draws[0])
+            context, draws = compiling.at_hand(
+                (Context(work.numbers[0], work.scaling), work.draws[0])
+            )
+            self._now, (segment, infos) = self._ahead.result()
+            state, report = learner.update(context, state, segment, draws)
         else:
             run_round = _round_program(self._simulation, learner)
             state, self._now, report, (segment, infos) = run_round(
-                state, self._now, work, self._limit
+                state, self._now, compiling.at_hand(work), self._limit
             )
         length = work.count * learner.segment_length
         segment = Segment(*(x if x is None else np.asarray(x)[:length] for x in segment))

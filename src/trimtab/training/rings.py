@@ -96,4 +96,4 @@ def filled(
             data = _writer()(data, places, entries).block_until_ready()
         return Ring(data, ring.written)
 
-    return _map(fill, state)
+    return compiling.on_device(_map(fill, state))

@@ -10,7 +10,6 @@ import numpy as np
 
 from trimtab import compiling
 from trimtab.algorithms.learner import Context, Learner, Report
-from trimtab.algorithms.off_policy import OffPolicy
 from trimtab.arrays import Array, Tree
 from trimtab.envs.faults import Fault
 from trimtab.envs.segment import Segment
@@ -19,15 +18,10 @@ from trimtab.training.collector import Gathered, Round
 from trimtab.training.host import Host
 from trimtab.training.workers import Workers
 
-SHORT_SEGMENT = 16
-
 
 class Stepped:
     def __init__(self, learner: Learner, hosts: Host | Workers, replayable: bool) -> None:
         self._learner, self._hosts, self._replayable = learner, hosts, replayable
-        # A replay learner hardly changes in a few steps, so the next segment is collected while
-        # the update runs, with the weights from before it. The lag is always exactly one update.
-        self._overlaps = isinstance(learner, OffPolicy) and learner.segment_length <= SHORT_SEGMENT
 
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
         if saved is None:
@@ -77,7 +71,8 @@ class Stepped:
         if learner.drives_itself:
             segment = collect(0, learner.acting_params(state))
             context = Context(work.numbers[0], work.scaling)
-            state, report = learner.update(context, state, segment, work.draws[0])
+            context, given, draws = compiling.at_hand((context, segment, work.draws[0]))
+            state, report = learner.update(context, state, given, draws)
         else:
             state, report = self._interleaved(state, work, collect)
             parts = zip(*segments, strict=True)
@@ -88,25 +83,25 @@ class Stepped:
         self, state: Tree, work: Round, collect: Callable[[int, Array], Segment]
     ) -> tuple[Tree, Report]:
         learner = self._learner
-        update = _update_program(learner, self._overlaps)
-        inputs = jax.device_put((work.numbers, work.scaling, work.draws))
-        carry = state, learner.empty_report(), np.zeros((), np.int32)
-        ready = pending = np.array(learner.acting_params(state)) if self._overlaps else None
-        for index in range(work.count):
-            segment = collect(index, learner.acting_params(carry[0]) if ready is None else ready)
-            carry, latest = update(carry, inputs, segment)
-            ready, pending = pending, latest
-        return carry[0], carry[1]
+        update, inputs = _update_program(learner), (work.numbers, work.scaling, work.draws)
+        inputs, report, index = compiling.on_device((inputs, learner.empty_report(), np.int32(0)))
+        shape = learner.segment_length, learner.settings.n_envs
+        staged, carry = (
+            compiling.at_hand(Segment.blank(learner.interface, *shape)),
+            (state, report, index),
+        )
+        for number in range(work.count):
+            staged.put(..., collect(number, learner.acting_params(carry[0])))
+            carry = update(carry, inputs, staged)
+        return jax.block_until_ready(carry[:2])  # type: ignore[no-any-return]
 
 
 @lru_cache(maxsize=16)
-def _update_program(learner: Learner, returns_params: bool) -> Callable[..., Any]:
+def _update_program(learner: Learner) -> Callable[..., Any]:
     def update(carry: Tree, inputs: Tree, segment: Segment) -> Tree:
         (state, report, index), (numbers, scaling, draws) = carry, inputs
         own_draws = jax.tree.map(lambda x: x[index], draws)
         state, new = learner.update(Context(numbers[index], scaling), state, segment, own_draws)
-        # The state is donated to the next call, so acting needs a copy that outlives it.
-        params = learner.acting_params(state) if returns_params else None
-        return (state, new._replace(totals=report.totals + new.totals), index + 1), params
+        return state, new._replace(totals=report.totals + new.totals), index + 1
 
     return compiling.jit(update, donate=(0,))
