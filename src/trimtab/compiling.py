@@ -12,7 +12,8 @@ from platformdirs import user_cache_path
 
 from trimtab.arrays import Array, Tree
 
-First, Second = TypeVar("First"), TypeVar("Second")
+First = TypeVar("First")
+Second = TypeVar("Second")
 
 CACHE_BYTES = 200_000_000
 _CPU_OPTIONS: dict[str, Any] = {
@@ -64,7 +65,7 @@ def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def marked(*args: Any) -> Any:
         results = jax.jit(function)(*args)
-        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")  # type: ignore[no-untyped-call]
+        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
 
     return marked
 

@@ -52,6 +52,8 @@ class Taped(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name in ("shape", "ndim", "size", "dtype"):
             return getattr(self.value, name)
+        if name == "T":
+            return self.transpose()
         if name.startswith("_"):
             raise AttributeError(name)
         return partial(record, getattr(np.ndarray, name), self)
@@ -70,7 +72,10 @@ class Taped(NDArrayOperatorsMixin):
         else:
             if ufunc.signature is None and result.size <= _SMALL:
                 dtypes = ufunc.resolve_dtypes((*map(_dtype, values), None))
-                values = [_spread(*pair, result.shape, tape) for pair in zip(args, dtypes)]
+                values = [
+                    _spread(*pair, result.shape, tape)
+                    for pair in zip(args, dtypes[:-1], strict=True)
+                ]
             # A keyword doubles the cost of a call, but these two insist on it.
             by_name = ufunc in (np.maximum, np.minimum)
             operation = (

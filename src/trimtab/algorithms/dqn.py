@@ -1,4 +1,4 @@
-"""Deep Q-learning (Mnih et al. 2015), with Double DQN (van Hasselt et al. 2016, arXiv:1509.06461)."""
+"""Deep Q-learning (Mnih et al. 2015), with Double DQN (van Hasselt et al. 2016)."""
 
 from typing import NamedTuple
 

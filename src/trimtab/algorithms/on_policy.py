@@ -111,7 +111,7 @@ class OnPolicy(Learner):
         critic = self.critic.init(rng, orthogonal=True, output_gain=0.1)
         return State(
             ActorState(Trainee.of(actor), np.ones((), np.float32)),
-            CriticState(Trainee.of(critic), np.float32([np.inf, 0, 1])),
+            CriticState(Trainee.of(critic), np.array([np.inf, 0, 1], np.float32)),
             np.zeros(3, np.float32),
         )
 

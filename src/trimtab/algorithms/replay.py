@@ -151,7 +151,6 @@ class Replay:
             next_pixels = pictures.planes(numbers(start + self.n_envs * last)[:, k:]).reshape(
                 pixels.shape
             )
+        weight = steps.real[0] / jnp.maximum(steps.real[0].sum(), 1)
         frames = Frame(steps.frame.vector[0], pixels), Frame(next_vector, next_pixels)
-        return Batch(
-            frames[0], steps.action[0], reward, discount, frames[1], steps.real[0] / len(picks)
-        )
+        return Batch(frames[0], steps.action[0], reward, discount, frames[1], weight)

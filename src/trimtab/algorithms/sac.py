@@ -39,7 +39,7 @@ class SAC(TwinCritics):
         return 2, self.settings.batch_size, self.interface.actions.width
 
     def init_networks(self, rng: np.random.Generator) -> Networks:
-        temperature = Trainee.of(np.log(np.float32([self.settings.ent_coef_init])))
+        temperature = Trainee.of(np.log([self.settings.ent_coef_init], dtype=np.float32))
         return Networks(*self.init_actor_and_critics(rng), temperature)
 
     def learn(

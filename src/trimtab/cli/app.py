@@ -96,7 +96,7 @@ def train(
         from trimtab.settings.spelling import parse_pairs, parse_value, settings_from_pairs
 
         given = settings_from_pairs(settings or [])
-        options = {
+        options: dict[str, Any] = {
             "algo": algo,
             "steps": steps and parse_value(steps),
             "seed": seed,
@@ -130,7 +130,7 @@ def resume(
     def command() -> Any:
         from trimtab.settings.spelling import parse_value
 
-        total = steps and parse_value(steps)
+        total = None if steps is None else parse_value(steps)
         return trimtab.resume(run, total, env=env, eval_env=eval_env, workers=workers, quiet=quiet)
 
     output.run(command, as_json, live=not quiet)

@@ -83,7 +83,9 @@ def play(
             episode_seeds,
             lambda: screen.show(lambda: _picture(envs[0], setup.source.label)),
         )
-    return Score(**dict(played.evaluation()), run=str(path), which=which, gif=gif and str(gif))
+    return Score(
+        **dict(played.evaluation()), run=str(path), which=which, gif=str(gif) if gif else None
+    )
 
 
 def _picture(env: Any, label: str) -> Any:

@@ -59,7 +59,8 @@ class Run:
         return record.read_metrics(self.path)
 
     def evaluate(self, episodes: int = 50, **options: Any) -> Score:
-        return evaluate(self.path, episodes, **{"network": self.network} | options)
+        options.setdefault("network", self.network)
+        return evaluate(self.path, episodes, **options)
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -87,10 +87,7 @@ def train(
     from trimtab.training.session import Session
 
     with Display(quiet) as display:
-        objects = trust.Objects(
-            source.find(request.env, plan.setup.source.args or None), request.eval_env, network
-        )
-        session = Session(plan, objects, display, callback, workers)
+        session = Session(plan, display, callback, workers)
         return _result(session.start(path), session, display)
 
 
@@ -124,7 +121,7 @@ def resume(
     from trimtab.training.session import Session
 
     with Display(quiet) as display:
-        session = Session(plan, objects, display, callback, workers)
+        session = Session(plan, display, callback, workers)
         session.resume(path, budget)
         return _result(path, session, display)
 
@@ -156,6 +153,6 @@ def _result(path: Path, session: "Session", display: Display) -> Run:
         compiled=manifest.compiled,
         resumed_from=session.resumed_from,
         exact=session.exact if session.resumed_from is not None else None,
-        network=session.plan.network,
+        network=session.plan.objects.network,
         **dict(manifest.outcome),
     )

@@ -24,7 +24,7 @@ def attribute(env: Any, name: str) -> Any:
 def declared_limit(env: Any) -> int | None:
     limit = attribute(env, "_max_episode_steps")
     limit = limit or getattr(getattr(env, "spec", None), "max_episode_steps", None)
-    return int(limit) if isinstance(limit, Real) and 0 < float(limit) < np.inf else None
+    return int(float(limit)) if isinstance(limit, Real) and 0 < float(limit) < np.inf else None
 
 
 def takes_seed(env: Any) -> bool:

@@ -1,7 +1,7 @@
 """The environment as every algorithm sees it: frames in, action vectors out."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -102,7 +102,7 @@ class Interface:
     @cached_property
     def single(self) -> "Interface":
         """The same with no history. Its frames are what `begin` and `advance` take."""
-        return self if self.history == 1 else Interface(**asdict(self) | {"history": 1})
+        return self if self.history == 1 else replace(self, history=1)
 
     def begin(self, seen: Frame) -> Frame:
         """The frames that start episodes: the first observation fills the history."""
@@ -120,7 +120,7 @@ class Interface:
         if self.history == 1:
             return seen
         xp = namespace(seen.vector)
-        reach = np.float32([*self.actions.reach, *self.actions.choices])
+        reach = np.array([*self.actions.reach, *self.actions.choices], np.float32)
         values, mask = self._split(seen)
         kept = frame.vector[:, self.n_values // self.history : self.n_values]
         vector = xp.concatenate([kept, values, xp.clip(action, -reach, reach), mask], axis=1)

@@ -63,7 +63,7 @@ class Columns(NamedTuple):
 
     def packed(self) -> Segment:
         xp = namespace(self.action)
-        scalars = [part[..., None] for part in self[-N_SCALARS:]]
+        scalars = [xp.expand_dims(part, -1) for part in self[-N_SCALARS:]]
         parts = [self.frame.vector, self.next_frame.vector, self.action, *scalars]
         table = xp.concatenate(parts, axis=-1, dtype=np.float32)
         return Segment(table, self.frame.pixels, self.next_frame.pixels)

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import re
-import sys
 import warnings
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -175,15 +174,15 @@ def _from_text(text: str) -> EnvSource:
 
 
 def _registered(env_id: str) -> EnvSpec:
-    if env_id not in gym.registry and "ale_py" not in sys.modules:
-        if env_id.startswith("ALE/") or "NoFrameskip" in env_id or find_spec("ale_py"):
-            import_extra("ale_py", "atari")
+    is_atari = env_id.startswith("ALE/") or "NoFrameskip" in env_id
+    if env_id not in gym.registry and (is_atari or find_spec("ale_py")):
+        import_extra("ale_py", "atari")
     stem = re.sub(r"-v\d+$", "", env_id)
     versions = [s for s in gym.registry.values() if re.sub(r"-v\d+$", "", s.id) == stem]
     newest = max(versions, key=lambda spec: spec.version or 0, default=None)
     spec = gym.registry.get(env_id) or (newest if env_id == stem else None)
     # Gymnasium keeps some retired ids as stubs, whose entry point only raises.
-    if spec and not getattr(spec.entry_point, "__module__", "") == "gymnasium.envs":
+    if spec and getattr(spec.entry_point, "__module__", "") != "gymnasium.envs":
         return spec
     if newest and newest is not spec:
         asked = int(env_id.rpartition("-v")[2])

@@ -86,7 +86,7 @@ class Actor:
 
     @staticmethod
     def described(data: dict[str, Any], custom: Callable[..., Any] | None) -> "Actor":
-        head = {key: tuple(v) if isinstance(v, list) else v for key, v in data["head"].items()}
+        head: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in data["head"].items()}
         return Actor(
             Interface(**data["interface"]),
             _HEADS[head.pop("kind")](**head),

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from trimtab.arrays import Array, namespace
-from trimtab.nets.table import all_digits, mixed_radix
+from trimtab.nets.table import digits_of, mixed_radix
 
 FORBIDDEN = -1e30  # finite, so that 0 times it is still 0
 _HALF_LOG_TAU = 0.5 * log(2 * pi)
@@ -93,7 +93,7 @@ class Stochastic:
         log_prob = entropy = xp.zeros(len(outputs), np.float32)
         if n:
             mean, log_std = self.gaussian(outputs, free)
-            log_prob += gaussian_log_density((action[:, :n] - mean) * xp.exp(-log_std), log_std)
+            log_prob = gaussian_log_density((action[:, :n] - mean) * xp.exp(-log_std), log_std)
             entropy = entropy + (log_std + 0.5 + _HALF_LOG_TAU).sum(axis=-1)
         logits = self.logits(outputs, mask)
         for column, group in enumerate(self._groups, n):
@@ -118,7 +118,7 @@ class Greedy:
 
     @cached_property
     def combinations(self) -> Array:
-        return all_digits(self.choices, np.arange(self.n_outputs))
+        return digits_of(np.arange(self.n_outputs), self.choices)
 
     def index(self, action: Array) -> Array:
         return mixed_radix(action, self.choices)
@@ -149,9 +149,7 @@ class Greedy:
             if explore is not None:
                 bar = xp.where(noise[:, :1] < explore, 3 * FORBIDDEN, bar)
             scores = xp.where(scores >= bar, noise[:, 1:], -1)
-        if len(self.choices) == 1:
-            return scores.argmax(axis=1, keepdims=True).astype(np.float32)
-        return xp.take(np.float32(self.combinations), scores.argmax(axis=1), axis=0)
+        return digits_of(scores.argmax(axis=1), self.choices).astype(np.float32)
 
 
 def _or_uniform(action: Array, noise: Array, explore: Array) -> Array:

@@ -124,7 +124,7 @@ class Statistics(NamedTuple):
         known = features.normalize & (span > 0)
         offsets = [self.values.mean, np.where(known, self.darkest, 0)]
         spreads = [spread, np.where(known, span, usual)]
-        return np.float32([np.concatenate(offsets), 1 / np.concatenate(spreads)])
+        return np.array([np.concatenate(offsets), 1 / np.concatenate(spreads)], np.float32)
 
     def reward_size(self) -> float:
         """The root mean square of the rewards, or 1 before any was paid."""

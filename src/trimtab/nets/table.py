@@ -32,10 +32,14 @@ def mixed_radix(digits: Array, counts: tuple[int, ...]) -> Array:
     digits = xp.clip(digits.astype(np.int32), 0, np.int32(counts) - 1)
     if len(counts) == 1:
         return digits[..., 0]
-    strides = np.int32([prod(counts[place + 1 :]) for place in range(len(counts))])
-    return (digits * strides).sum(axis=-1)
+    return (digits * _strides(counts)).sum(axis=-1)
 
 
-def all_digits(counts: tuple[int, ...], indices: Array) -> Array:
+def digits_of(index: Array, counts: tuple[int, ...]) -> Array:
     """The inverse of `mixed_radix`."""
-    return np.stack(np.unravel_index(indices, counts), axis=1)
+    column = index[:, None]
+    return column if len(counts) == 1 else column // _strides(counts) % np.int32(counts)
+
+
+def _strides(counts: tuple[int, ...]) -> Array:
+    return np.array([prod(counts[place + 1 :]) for place in range(len(counts))], np.int32)

@@ -21,7 +21,7 @@ from trimtab.envs.vector import row_of
 from trimtab.errors import InputError
 from trimtab.nets.actor import Acting, Actor, Weights
 from trimtab.nets.heads import FORBIDDEN, Greedy
-from trimtab.nets.table import Table, all_digits
+from trimtab.nets.table import Table, digits_of
 from trimtab.runs import folder, snapshots, trust
 
 Memory = tuple[Frame, Array]  # the latest frames, and the actions taken on them
@@ -147,7 +147,7 @@ class Policy:
         ]
         seen = np.flatnonzero((values > FORBIDDEN).any(axis=1))
         origin = interface.observations.origin if interface.history == 1 else 0
-        states = all_digits(table.counts, seen) + origin
+        states = digits_of(seen, table.counts) + origin
         return {
             _key(state): {a: float(q) for a, q in zip(actions, row, strict=True) if q > FORBIDDEN}
             for state, row in zip(states, values[seen], strict=True)

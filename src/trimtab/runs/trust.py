@@ -50,7 +50,7 @@ def remember(manifest: Manifest, objects: Objects) -> None:
     _session[manifest.id] = objects
     while len(_session) > _REMEMBERED:
         del _session[next(iter(_session))]
-    if not all(env is None or env.is_shipped for env in objects[:2]):  # type: ignore[union-attr]
+    if not all(env is None or env.is_shipped for env in objects[:2]):
         # With a read-only home the run still trains; later commands then ask for --env.
         with suppress(OSError):
             _marker(manifest).parent.mkdir(parents=True, exist_ok=True)

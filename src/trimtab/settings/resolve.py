@@ -20,7 +20,6 @@ _FROM_SB3 = {
     "use_sde": "For smooth exploration, set noise_hold.",
     "lr": "Did you mean learning_rate?",
 }
-_TOO_LARGE = "Input should be less than or equal to 1000000000000000"
 
 
 @cache
@@ -45,9 +44,8 @@ def check_algo(algo: Any) -> str:
 
 def whole_number(value: Any, name: str, least: int, most: int) -> int:
     value = value.item() if hasattr(value, "item") else value
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        if least <= value <= most and value == int(value):
-            return int(value)
+    if type(value) in (int, float) and least <= value <= most and value == int(value):
+        return int(value)
     raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
 
 
@@ -81,7 +79,6 @@ def _invalid(error: ValidationError, given: Mapping[str, Any]) -> str:
     name = str(error.errors()[0]["loc"][0])
     value = given.get(name)
     reasons = [e["msg"] for e in error.errors() if e["loc"][0] == name]
-    reasons = ["Input should be a finite number" if _TOO_LARGE in r else r for r in reasons]
     wanted = " or ".join(
         r.removeprefix("Value error, ").removeprefix("Input should be ") for r in reasons
     )
@@ -96,11 +93,11 @@ def _invalid(error: ValidationError, given: Mapping[str, Any]) -> str:
 def _check_together(values: Mapping[str, Any]) -> None:
     if values.get("small_sigma_start") and not values["state_sigma"]:
         raise InputError("small_sigma_start needs state_sigma=true; otherwise set log_std_init.")
-    if values.get("adaptive_clip"):
-        if not values["min_clip_range"] <= values["clip_range"] <= values["max_clip_range"]:
-            raise InputError(
-                "With adaptive_clip, clip_range must lie between min_clip_range and max_clip_range."
-            )
+    clips = [values.get(name, 0) for name in ("min_clip_range", "clip_range", "max_clip_range")]
+    if values.get("adaptive_clip") and clips != sorted(clips):
+        raise InputError(
+            "With adaptive_clip, clip_range must lie between min_clip_range and max_clip_range."
+        )
     needs_critic = values.get("critic_pretrain_steps") or values.get("critic_plateau_patience")
     if needs_critic and not values.get("baseline", True):
         raise InputError("baseline=false leaves no critic to pre-train or to schedule.")

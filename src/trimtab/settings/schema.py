@@ -20,9 +20,9 @@ def _as_sizes(value: Any) -> Any:
 _number = BeforeValidator(_not_a_flag)
 Count = Annotated[int, Field(ge=1, le=2_000_000_000), _number]
 Natural = Annotated[int, Field(ge=0, le=2_000_000_000), _number]
-Real = Annotated[float, Field(ge=-1e30, le=1e30), _number]
-Positive = Annotated[float, Field(gt=0, le=1e30), _number]
-NonNegative = Annotated[float, Field(ge=0, le=1e30), _number]
+Real = Annotated[float, Field(allow_inf_nan=False), _number]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _number]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _number]
 Share = Annotated[float, Field(ge=0, le=1), _number]
 Sizes = Annotated[tuple[Count, ...], Field(max_length=32), BeforeValidator(_as_sizes)]
 Auto = Literal["auto"]
@@ -91,7 +91,7 @@ class NetworkSettings(Settings):
     """What every algorithm with a neural network has."""
 
     net_arch: Sizes = _setting((64, 64), "Widths of the hidden layers.")
-    activation: Activation = _setting("tanh", "The hidden layers' nonlinearity.")
+    activation: Activation = _setting("relu", "The hidden layers' nonlinearity.")
     max_grad_norm: Positive | None = _setting(0.5, "Bound on each network's gradient norm.")
     normalize_obs: bool = _setting(True, "Scale observations by their running statistics.")
     normalize_reward: bool = _setting(True, "Scale rewards and values by running statistics.")
@@ -147,6 +147,7 @@ class A2CSettings(OnPolicySettings):
     n_steps: Count = _inherited(OnPolicySettings, "n_steps", 16)
     gae_lambda: Share = _inherited(PPOSettings, "gae_lambda", 0.95)
     ent_coef: NonNegative = _inherited(OnPolicySettings, "ent_coef", 0.01)
+    critic_learning_rate: NonNegative = _inherited(CriticSettings, "critic_learning_rate", 5e-3)
 
 
 class ReinforceSettings(OnPolicySettings):
@@ -165,7 +166,6 @@ class EpsilonSettings(Settings):
 
 class OffPolicySettings(NetworkSettings):
     n_envs: Count = _inherited(Settings, "n_envs", 1)
-    activation: Activation = _inherited(NetworkSettings, "activation", "relu")
     max_grad_norm: Positive | None = _inherited(NetworkSettings, "max_grad_norm", 10.0)
     batch_size: Count = _inherited(PPOSettings, "batch_size", 128)
     buffer_size: Count = _setting(200_000, "Transitions that the replay buffer keeps.")

@@ -10,7 +10,7 @@ from trimtab.envs.segment import Segment
 class Round(NamedTuple):
     """A batch of segments to collect and learn from. Each array has one row for each segment."""
 
-    count: int  # how many of the rows to run: the budget's last round may be short
+    segments: int  # how many of the rows to run: the budget's last round may be short
     numbers: Array
     scaling: Array
     noise: Array

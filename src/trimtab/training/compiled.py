@@ -120,14 +120,14 @@ class Simulation:
 
         def one(carry: Tree) -> Tree:
             now, alive, returns, lengths = carry
-            fresh = keys + now.age[:, None].astype(np.uint32) * np.uint32([0, 1])
+            fresh = keys + now.age[:, None].astype(np.uint32) * np.arange(2, dtype=np.uint32)
             now, step = self.step(now, act(now.frame, None, None), fresh, limit)
             goes_on = alive & ~step.terminated & ~step.truncated
             return now, goes_on, returns + jnp.where(alive, step.reward, 0), lengths + alive
 
         n = len(keys)
         start = now, jnp.ones(n, bool), jnp.zeros(n), jnp.zeros(n, np.int32)
-        return jax.lax.while_loop(lambda carry: carry[1].any(), one, start)[2:]  # type: ignore[no-any-return]
+        return jax.lax.while_loop(lambda carry: carry[1].any(), one, start)[2:]
 
 
 @lru_cache(maxsize=32)
@@ -157,7 +157,7 @@ def _round_program(simulation: Simulation, learner: Learner) -> Callable[..., An
         blank = Segment.blank(learner.interface, 0), infos
         kept = jax.tree.map(lambda x: jnp.zeros((*shape, *x.shape[1:]), x.dtype), blank)
         state, now, report, kept = jax.lax.fori_loop(
-            0, work.count, one, (state, now, learner.empty_report(), kept)
+            0, work.segments, one, (state, now, learner.empty_report(), kept)
         )
         return state, now, report, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept)
 
@@ -217,7 +217,7 @@ class Compiled:
             state, self._now, report, (segment, infos) = run_round(
                 state, self._now, compiling.at_hand(work), self._limit
             )
-        length = work.count * learner.segment_length
+        length = work.segments * learner.segment_length
         segment = Segment(*(x if x is None else np.asarray(x)[:length] for x in segment))
         steps = Columns.of(learner.interface, segment)
         if not all_finite(segment.table):

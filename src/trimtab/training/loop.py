@@ -25,6 +25,7 @@ from trimtab.training.plan import Plan
 from trimtab.training.signals import StopRequest
 from trimtab.training.workers import Workers
 
+FIRST_CHECKPOINT = 4000
 CHECKPOINT_SECONDS = 1.0
 SAVING_SHARE = 0.02  # of the run's time
 
@@ -151,6 +152,8 @@ class Loop:
         every = self.plan.settings.checkpoint_every
         if every != "auto":
             return every is not None and self.progress.steps // every > self.saved_step // every
+        if self.progress.steps >= max(FIRST_CHECKPOINT, 2 * self.saved_step):
+            return True
         # The clock may add checkpoints, since saving changes no weight.
         return self._clock - self._saved_at > max(
             CHECKPOINT_SECONDS, self._save_took / SAVING_SHARE

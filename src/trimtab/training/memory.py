@@ -42,7 +42,8 @@ def fitted(settings: Settings, interface: Interface, given: Mapping[str, Any]) -
         raise InputError(
             f"n_envs={settings.n_envs} times {length}={values[length]:,} needs"
             f" {values[length] * settings.n_envs * row / 1e9:,.1f} GB of memory, and"
-            f" {usable / 1e9:.1f} GB can be used. {length}={int(usable / row / settings.n_envs)} would fit."
+            f" {usable / 1e9:.1f} GB can be used."
+            f" {length}={int(usable / row / settings.n_envs)} would fit."
         )
     if not isinstance(settings, OffPolicySettings):
         return settings

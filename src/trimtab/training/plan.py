@@ -50,14 +50,14 @@ class Plan:
     settings: Settings
     setup: Setup
     scoring: Setup | None
-    network: Callable[..., Any] | None
+    objects: trust.Objects
     twin: CompiledEnv | None
     sample: tuple[Frame, Array] | None = None
     held: list[Any] = dataclasses.field(default_factory=list)  # environments for us to close
 
     def learner(self) -> Any:
         kind = catalog.learner_class(self.manifest.algo)
-        return kind(self.settings, self.setup.interface, self.network)
+        return kind(self.settings, self.setup.interface, self.objects.network)
 
 
 def new_plan(request: Request) -> Plan:
@@ -70,10 +70,10 @@ def new_plan(request: Request) -> Plan:
     except BaseException:
         close_all(held)
         raise
-    if plan.setup.traits.single:
-        plan.held = held
-    else:
+    if not plan.setup.traits.single:
         close_all(held)
+    elif not plan.objects.env.is_instance:
+        plan.held = held
     return plan
 
 
@@ -111,7 +111,9 @@ def _decide(request: Request, env: Any) -> Plan:
             f"compiled=true, but {source.label} has no JAX version. Twins stand in only for"
             " Gymnasium's plain classic-control and toy-text ids; or subclass trimtab.CompiledEnv."
         )
-    single = not compiled and _is_only_one(source, env, notes)
+    single = source.is_instance
+    if not (single or compiled or source.is_shipped):
+        source, single = _try_a_second(source, env, notes)
     if single or is_vector(env):
         settings = _fitted(request, settings, defaults | preset, getattr(env, "num_envs", 1))
 
@@ -147,7 +149,8 @@ def _decide(request: Request, env: Any) -> Plan:
         | {name: version(name) for name in _LIBRARIES},
     )
     twin = twins.compiled_form(source, env) if compiled else None
-    plan = Plan(manifest, settings, setup, scoring, request.network, twin, probed.sample)
+    objects = trust.Objects(source, request.eval_env, request.network)
+    plan = Plan(manifest, settings, setup, scoring, objects, twin, probed.sample)
     manifest.policy = plan.learner().actor.describe()
     return plan
 
@@ -181,20 +184,21 @@ def _defaults(
     return defaults, {} if source.args else resolve.preset(source.label, algo)
 
 
-def _is_only_one(source: EnvSource, env: Any, notes: list[str]) -> bool:
-    """A simulator may refuse a second instance, and a factory may hand out the same one."""
-    if source.is_instance or source.is_shipped:
-        return source.is_instance
+def _try_a_second(source: EnvSource, env: Any, notes: list[str]) -> tuple[EnvSource, bool]:
+    """The source to use, and whether there can be only one of its environments.
+
+    A simulator may refuse a second instance, and a factory may hand out the user's own each time.
+    """
     try:
         with habits.seeded_globals(0):
             second = source.build()
     except InputError as error:
         notes.append(f"A second instance failed, so one trains and evaluates. {error}")
-        return True
+        return source, True
     if getattr(second, "unwrapped", second) is getattr(env, "unwrapped", env):
-        return True
+        return source.holding(env), True
     close_all([second])
-    return False
+    return source, False
 
 
 def _fitted(
@@ -270,4 +274,4 @@ def resumed_plan(manifest: Manifest, objects: trust.Objects) -> Plan:
     if manifest.eval_env and objects.eval_env:
         scoring = saved_setup(manifest.eval_env, objects.eval_env, interface)
     memory.fitted(settings, interface, manifest.settings)
-    return Plan(manifest, settings, setup, scoring, objects.network, twin)
+    return Plan(manifest, settings, setup, scoring, objects, twin)

@@ -121,7 +121,8 @@ def _found_limit(probed: Probed) -> int:
         n = len(probed.first_returns)
         probed.played = Played(probed.first_returns, [limit] * n, cut_short=n)
     probed.notes.append(
-        f"{reason}, so episodes are cut at {limit:,} steps. Change it with --set max_episode_steps=N."
+        f"{reason}, so episodes are cut at {limit:,} steps."
+        " Change it with --set max_episode_steps=N."
     )
     return limit
 

@@ -37,5 +37,8 @@ class Progress:
 
     @staticmethod
     def from_data(data: dict[str, Any]) -> "Progress":
-        parts = {"selection": Selection(**data["selection"]), "tally": Tally(**data["tally"])}
+        parts: dict[str, Any] = {
+            "selection": Selection(**data["selection"]),
+            "tally": Tally(**data["tally"]),
+        }
         return Progress(**data | parts)

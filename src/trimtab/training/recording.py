@@ -53,7 +53,7 @@ def add_row(
 ) -> dict[str, float]:
     """Close the current row of metrics, with those that are measured only once a row."""
     progress, steps = training.progress, Columns.of(learner.interface, gathered.segment)
-    sums, numbers = progress.tally, work.numbers[work.count - 1]
+    sums, numbers = progress.tally, work.numbers[work.segments - 1]
     cues, actions = Cues(*numbers[: len(Cues._fields)].tolist()), learner.interface.actions
     sums.add("learning_rate", learner.settings.learning_rate * cues.lr_factor)
     if isinstance(learner.actor.head, Greedy):
@@ -62,7 +62,7 @@ def add_row(
         at_bound = np.abs(steps.action[..., : actions.n_continuous]) >= 0.99 * actions.reach
         sums.add("action_saturation", float(at_bound.mean()))
     # A short last round has another shape, which is not worth a compilation.
-    if not learner.on_policy and progress.updates and work.count == len(work.numbers):
+    if not learner.on_policy and progress.updates and work.segments == len(work.numbers):
         compare = _calibration_program(learner)
         sizes = compare(Context(numbers, work.scaling), training.learner_state, gathered.segment)
         predicted, obtained, weight = np.asarray(sizes).tolist()

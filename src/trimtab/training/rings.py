@@ -79,7 +79,7 @@ def filled(
     state: Tree, blank: Tree, folder: Path | None = None, chunks: Chunks | None = None
 ) -> Tree:
     """`state` with rings shaped as in `blank`, filled in place so that none is held twice."""
-    shapes = {}
+    shapes: dict[str, Ring] = {}
     _map(lambda name, ring: shapes.setdefault(name, ring), blank)
 
     def fill(name: str, ring: Ring) -> Ring:

@@ -31,6 +31,7 @@ from trimtab.training.signals import StopRequest
 from trimtab.training.stepped import Stepped
 
 MOST_REPLACEMENTS = 3
+Ready = tuple[Collector, Host | workers.Workers]
 
 
 class Observer(Protocol):
@@ -46,7 +47,6 @@ class Observer(Protocol):
 @dataclass
 class Session:
     plan: Plan
-    objects: trust.Objects
     observer: Observer
     callback: Callable[[dict[str, float]], Any] | None
     n_workers: int | None
@@ -64,7 +64,7 @@ class Session:
             # All that can still be refused comes before the folder, so a refusal leaves none.
             ready = self._collecting(training)
             stop = stack.enter_context(StopRequest())
-            trust.remember(plan.manifest, self.objects)
+            trust.remember(plan.manifest, plan.objects)
             path = folder.create(out, f"{plan.manifest.env.label}-{plan.manifest.algo}")
             stack.enter_context(folder.locked(path))
             folder.check_free(path)  # another process may have been quicker
@@ -96,7 +96,7 @@ class Session:
         stack.enter_context(threadpool_limits(1, "blas"))
         return stack
 
-    def _collecting(self, training: Training) -> tuple[Collector, Host | workers.Workers]:
+    def _collecting(self, training: Training) -> Ready:
         plan, learner = self.plan, self._learner
         job = Job(plan.setup, plan.scoring, learner.actor, plan.manifest.seed, plan.settings.n_envs)
         hosts = self._environments.enter_context(closing(self._hosts(job, training)))
@@ -128,13 +128,10 @@ class Session:
                 f"workers={wanted} needs as many environments, but n_envs={job.n_envs}."
             )
         remaining = plan.manifest.steps - training.progress.steps
-        count = (
-            wanted
-            or movable
-            and workers.worthwhile(
-                job, remaining, self._learner.segment_size, plan.manifest.step_seconds
-            )
-        )
+        count = wanted or 1
+        if movable and not wanted:
+            pace = self._learner.segment_size, plan.manifest.step_seconds
+            count = workers.worthwhile(job, remaining, *pace)
         if count > 1:
             try:
                 started = workers.Workers(job, count, plan.settings.step_timeout)
@@ -147,7 +144,7 @@ class Session:
         self._count = 1
         return Host(job, range(0 if plan.twin else job.n_envs))
 
-    def _finish(self, path: Path, training: Training, ready: Any, stop: StopRequest) -> None:
+    def _finish(self, path: Path, training: Training, ready: Ready, stop: StopRequest) -> None:
         for replacements in range(MOST_REPLACEMENTS + 1):
             with closing(Record(path, training.record_lengths)) as record:
                 loop = Loop(path, self.plan, self._learner, training, *ready, record, self._on_row)
@@ -155,11 +152,10 @@ class Session:
                     return self._run(loop, stop, announce=not replacements)
                 except workers.WorkerDied as death:
                     if replacements == MOST_REPLACEMENTS:
-                        raise _failure(
-                            loop, f"{death}, for the {replacements + 1}th time."
-                        ) from None
+                        raise _failure(loop, f"{death}, as had three before it.") from None
                     self.observer.note(
-                        f"After step {loop.progress.steps:,}, {death}. Going on from step {loop.saved_step:,} with new workers."
+                        f"After step {loop.progress.steps:,}, {death}."
+                        f" Going on from step {loop.saved_step:,} with new workers."
                     )
                 except (Fault, RunError) as error:
                     raise _explained(loop, error) from error.__cause__

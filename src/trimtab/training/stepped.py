@@ -52,7 +52,9 @@ class Stepped:
         """A real step cannot be taken back."""
 
     def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
-        learner, segments, infos = self._learner, [], defaultdict(list)
+        learner = self._learner
+        segments: list[Segment] = []
+        infos: dict[str, list[float]] = defaultdict(list)
 
         def collect(index: int, params: Array) -> Segment:
             weights = Weights(np.asarray(params), work.scaling)
@@ -90,7 +92,7 @@ class Stepped:
             compiling.at_hand(Segment.blank(learner.interface, *shape)),
             (state, report, index),
         )
-        for number in range(work.count):
+        for number in range(work.segments):
             staged.put(..., collect(number, learner.acting_params(carry[0])))
             carry = update(carry, inputs, staged)
         return jax.block_until_ready(carry[:2])  # type: ignore[no-any-return]

@@ -1,6 +1,6 @@
 """A worker process: one `Host` that takes pickled calls on standard input.
 
-It starts as `python -m`, so the user's script is never run again and needs no main guard.
+It starts as a program of its own, so the user's script is never run again and needs no main guard.
 """
 
 import os
@@ -91,5 +91,5 @@ def _leave() -> None:
     os._exit(0)
 
 
-if __name__ == "__main__":
+def main() -> None:
     _Server().serve()

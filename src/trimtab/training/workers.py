@@ -10,7 +10,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +38,14 @@ class WorkerDied(RunError):
     """A crash, which a new worker may not repeat."""
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def worthwhile(job: Job, steps: int, segment_size: int, step_seconds: tuple[float, float]) -> int:
     """How many workers pay for this run. The clock may decide, since no result depends on it."""
     wall, busy = step_seconds
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = usable_cores()
     # An environment that waits leaves its core to others.
     waits = wall > 2 * busy
     count = min(job.n_envs, max(cores, MOST_WAITING_WORKERS) if waits else cores)
@@ -56,7 +58,7 @@ def worthwhile(job: Job, steps: int, segment_size: int, step_seconds: tuple[floa
 class _Worker:
     def __init__(self) -> None:
         package = str(Path(worker.__file__).parents[2])
-        start = f"import runpy, sys; sys.path.append({package!r}); runpy.run_module({worker.__name__!r}, run_name='__main__')"
+        start = f"import sys; sys.path.append({package!r}); import {worker.__name__} as w; w.main()"
         # In a session of its own, Ctrl-C reaches only the parent, which decides what follows.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", start],
@@ -154,14 +156,14 @@ class Workers:
         episodes, actions, frames = zip(
             *self._all("position", [()] * len(self._shares)), strict=True
         )
-        return Position(sum(episodes, []), sum(actions, []), Frame(*_joined(frames, 0)))
+        return Position([*chain(*episodes)], [*chain(*actions)], Frame(*_joined(frames, 0)))
 
     def collect(
         self, weights: Weights, noise: Array, explore: float
     ) -> tuple[Segment, list[tuple[int, int, dict[str, float]]]]:
         calls = [(weights, noise[:, share], explore) for share in self._shares]
         segments, infos = zip(*self._all("collect", calls), strict=True)
-        return Segment(*_joined(segments, 1)), sorted(sum(infos, []), key=lambda info: info[:2])
+        return Segment(*_joined(segments, 1)), sorted(chain(*infos), key=lambda info: info[:2])
 
     def evaluate(self, weights: Weights, episode_seeds: Sequence[int]) -> Played:
         shares = _shares(len(episode_seeds), len(self._workers))

@@ -49,7 +49,8 @@ def opening(manifest: Manifest, step: int, device: str, workers: int) -> list[st
     how += f" on {workers} workers" if workers > 1 else ""
     span = f"from step {step:,} to {manifest.steps:,}" if step else f"for {manifest.steps:,} steps"
     lines = [
-        f"Training {manifest.algo} on {manifest.env.label} {span} ({how}, {device}, seed {manifest.seed})"
+        f"Training {manifest.algo} on {manifest.env.label} {span}"
+        f" ({how}, {device}, seed {manifest.seed})"
     ]
     if manifest.preset and not step:
         tuned = " ".join(
@@ -78,7 +79,8 @@ def closing(manifest: Manifest, path: Path, exact: bool | None) -> list[tuple[st
     lines.append(
         (
             "steps",
-            f"{spent}, plus {outcome.probe_steps:,} to probe and {outcome.evaluation_steps:,} to evaluate",
+            f"{spent}, plus {outcome.probe_steps:,} to probe and"
+            f" {outcome.evaluation_steps:,} to evaluate",
         )
     )
     if exact is False:

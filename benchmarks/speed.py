@@ -1,0 +1,52 @@
+"""Steps per second beside other libraries, on the same work. Run it on an idle machine.
+
+    speed.py [--peers PYTHON] [--rounds N] [WORKLOAD...]
+
+PYTHON has torch, stable-baselines3, sbx-rl, rejax, gymnax==0.0.9 and rltools, which needs
+OpenBLAS's headers. Without it, only trimtab is timed.
+"""
+
+import argparse
+import statistics
+import sys
+from pathlib import Path
+
+import contenders
+from common import print_machine, run_command, table
+
+PEERS = {"compiled": ["RLtools", "Rejax"], "python": ["RLtools", "SB3", "SBX"]}
+COLUMNS = ["Trimtab", "RLtools", "Rejax", "SB3", "SBX"]
+
+
+def rate(python, *case):
+    return float(run_command([python, Path(contenders.__file__), *case]).stdout.split()[-1])
+
+
+def rows(args):
+    for mode, peers in PEERS.items():
+        for name in args.workloads:
+            pythons = {"Trimtab": sys.executable} | dict.fromkeys(
+                peers if args.peers else (), args.peers
+            )
+            if name == "dqn":
+                pythons.pop("RLtools", None)
+            rounds = [
+                {k: rate(python, k, name, mode) for k, python in pythons.items()}
+                for _ in range(args.rounds)
+            ]
+            rates = {k: statistics.median(each[k] for each in rounds) for k in pythons}
+            ours, *theirs = rates.values()
+            shown = [f"{float(f'{rates[k]:.3g}'):,.0f}" if k in rates else "" for k in COLUMNS]
+            yield name, mode, *shown, f"{ours / max(theirs):.2f}" if theirs else ""
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(contenders.WORKLOADS))
+    parser.add_argument("--peers")
+    parser.add_argument("--rounds", type=int, default=3)
+    print_machine()
+    table(
+        ["workload", "environment", "trimtab", *COLUMNS[1:], "ratio to the fastest"],
+        rows(parser.parse_args()),
+    )

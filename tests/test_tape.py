@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from trimtab.tape import Tape
+
+
+def mixed(x, weight, scale):
+    y = np.tanh(np.vecmat((x - scale[0]) * np.exp(scale[1]), weight) + 1)
+    picked = np.where(y > 0.5, y, -y)[:, [2, 0]].T.reshape(-1, len(x)).T
+    return np.concatenate([picked, y.argmax(axis=1, keepdims=True)], axis=1, dtype=np.float32)
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_a_replay_equals_running_the_code_on_new_inputs(rows):
+    rng = np.random.default_rng(0)
+    buffers = [np.zeros(shape, np.float32) for shape in ((rows, 4), (4, 3), (2, 4))]
+    slow = Tape()
+    fast = Tape(slower=slow)
+    result = mixed(fast.input(buffers[0]), *map(slow.input, buffers[1:]))
+    for _ in range(3):
+        for buffer in buffers:
+            buffer[...] = rng.normal(size=buffer.shape)
+        slow.replay()
+        fast.replay()
+        np.testing.assert_array_equal(result.value, mixed(*buffers))
+
+
+def test_work_on_slow_inputs_stays_off_the_fast_tape():
+    slow = Tape()
+    fast = Tape(slower=slow)
+    fast.input(np.ones((2, 3)))[:, :2] * np.exp(slow.input(np.ones(2)) + 1)
+    assert len(fast.operations) == 1
+
+
+def test_branching_on_contents_is_refused():
+    with pytest.raises(TypeError, match="branch"):
+        bool(Tape().input(np.ones(1)) > 0)
