@@ -121,3 +121,21 @@ def test_running_statistics_equal_those_of_all_the_data(sizes, unit):
     expected = [everything.mean(axis=0), 1 / everything.std(axis=0)]
     np.testing.assert_allclose(seen.scaling(features), expected, rtol=1e-5)
     assert seen.reward_size() == pytest.approx(np.sqrt((everything[:, 0] ** 2).mean()))
+
+
+@pytest.mark.parametrize("stride", [(1, 1), (3, 2)])
+def test_the_convolution_has_the_usual_gradient(stride):
+    x, weight = (
+        np.float32(RNG.normal(size=(2, 11, 8, 3))),
+        np.float32(RNG.normal(size=(4, 3, 3, 5))),
+    )
+
+    def plain(x, weight, stride):
+        order = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, weight, stride, "VALID", dimension_numbers=order)
+
+    def gradient(convolve):
+        return jax.grad(lambda *a: jnp.sin(convolve(*a, stride)).sum(), (0, 1))(x, weight)
+
+    for got, expected in zip(gradient(kernels.convolve), gradient(plain), strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-4)

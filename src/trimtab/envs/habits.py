@@ -12,6 +12,7 @@ import numpy as np
 from trimtab.envs.faults import BadValue
 
 MAX_INFO_KEYS = 64
+_global: Any = np.random  # its stubs lack the functions that swap the global generator
 
 
 def attribute(env: Any, name: str) -> Any:
@@ -122,9 +123,9 @@ class OwnRandomness:
 
     def _swap(self) -> None:
         if self._numpy:
-            theirs = np.random.get_bit_generator()
-            np.random.set_bit_generator(self._numpy)
-            self._numpy = theirs  # type: ignore[assignment]
+            theirs = _global.get_bit_generator()
+            _global.set_bit_generator(self._numpy)
+            self._numpy = theirs
         if self._python:
             state = random.getstate()
             random.setstate(self._python)
@@ -139,12 +140,12 @@ def seeded_globals(seed: int) -> Iterator[Callable[[], tuple[str, ...]]]:
         numpy: Any = np.random.get_state()
         return {"numpy": (numpy[1].tobytes(), numpy[2:]), "random": random.getstate()}
 
-    theirs = np.random.get_bit_generator(), random.getstate()
-    np.random.set_bit_generator(np.random.MT19937(seed))
+    theirs = _global.get_bit_generator(), random.getstate()
+    _global.set_bit_generator(np.random.MT19937(seed))
     random.seed(seed)
     before = states()
     try:
         yield lambda: tuple(name for name, state in states().items() if state != before[name])
     finally:
-        np.random.set_bit_generator(theirs[0])
+        _global.set_bit_generator(theirs[0])
         random.setstate(theirs[1])

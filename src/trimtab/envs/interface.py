@@ -109,7 +109,8 @@ class Interface:
         if self.history == 1:
             return seen
         xp = namespace(seen.vector)
-        no_action = np.float32([0] * self.actions.n_continuous + [-1] * len(self.actions.choices))
+        sizes = self.actions.n_continuous, len(self.actions.choices)
+        no_action = np.repeat(np.array([0, -1], np.float32), sizes)
         values, mask = self._split(seen)
         block = [values, xp.broadcast_to(no_action, (len(values), len(no_action)))]
         pixels = None if seen.pixels is None else xp.tile(seen.pixels, (1, self.history))

@@ -1,9 +1,15 @@
 """The JAX side of the layers that NumPy and JAX spell differently."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
 from trimtab.arrays import Array
+
+Pair = tuple[int, int]
+_barrier: Any = jax.lax.optimization_barrier
 
 
 @jax.custom_jvp
@@ -29,17 +35,46 @@ def _product_gradient(saved: tuple[Array, Array], slope: Array) -> tuple[Array, 
     It has none for a transposed left side, so the narrower factor is transposed first. Without
     the barriers that would be undone, or fused with all that comes before it.
     """
-    barrier = jax.lax.optimization_barrier
     x, weight = saved
-    kept, slope = barrier((x, slope))
+    kept, slope = _barrier((x, slope))
     if x.shape[1] <= slope.shape[1]:
-        return slope @ weight.T, barrier(kept.T) @ slope
-    return slope @ weight.T, barrier(barrier(slope.T) @ kept).T
+        return slope @ weight.T, _barrier(kept.T) @ slope
+    return slope @ weight.T, _barrier(_barrier(slope.T) @ kept).T
 
 
 product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _product_gradient)
 
 
-def convolve(x: Array, weight: Array, stride: tuple[int, int]) -> Array:
+def _convolution(x: Array, weight: Array, stride: Pair, padding: Any, **dilation: Any) -> Array:
     order = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, weight, stride, "VALID", dimension_numbers=order)
+    return jax.lax.conv_general_dilated(
+        x, weight, stride, padding, dimension_numbers=order, **dilation
+    )
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def convolve(x: Array, weight: Array, stride: Pair) -> Array:
+    return _convolution(x, weight, stride, "VALID")
+
+
+def _convolve_gradient(
+    stride: Pair, saved: tuple[Array, Array], slope: Array
+) -> tuple[Array, Array]:
+    """The usual gradient, as convolutions in the one axis order that XLA has a CPU kernel for.
+
+    XLA reorders others itself, but not inside a loop, where they run about 30 times slower.
+    """
+    x, weight = saved
+    tall, wide = weight.shape[:2]
+    reached = [(n - 1) * step + 1 for n, step in zip(slope.shape[1:3], stride, strict=True)]
+    padding = [(k - 1, n - r) for k, n, r in zip((tall, wide), x.shape[1:3], reached, strict=True)]
+    turned = _barrier(weight[::-1, ::-1].swapaxes(2, 3))
+    for_x = _convolution(slope, turned, (1, 1), padding, lhs_dilation=stride)
+    # Summing over the batch is a convolution in which it takes the channels' place.
+    used = x[:, : reached[0] + tall - 1, : reached[1] + wide - 1]
+    by_channel, by_place = _barrier(used.swapaxes(0, 3)), _barrier(slope.transpose(1, 2, 0, 3))
+    for_weight = _barrier(_convolution(by_channel, by_place, (1, 1), "VALID", rhs_dilation=stride))
+    return for_x, for_weight.transpose(1, 2, 0, 3)
+
+
+convolve.defvjp(lambda x, w, stride: (convolve(x, w, stride), (x, w)), _convolve_gradient)
