@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from trimtab.commands.evaluation import Score, evaluate, play
     from trimtab.commands.results import Run
+    from trimtab.commands.studies import Seeds, compare, tune
     from trimtab.commands.training import resume, train
     from trimtab.envs.compiled.protocol import CompiledEnv
     from trimtab.envs.source import make_env
@@ -23,18 +24,22 @@ __all__ = [
     "Run",
     "RunError",
     "Score",
+    "Seeds",
+    "compare",
     "evaluate",
     "load",
     "make_env",
     "play",
     "resume",
     "train",
+    "tune",
 ]
 
 # Names are imported on first use, so that `trimtab --help` and workers start quickly.
 _HOMES = {
     "commands.evaluation": ("Score", "evaluate", "play"),
     "commands.results": ("Run",),
+    "commands.studies": ("Seeds", "compare", "tune"),
     "commands.training": ("resume", "train"),
     "envs.compiled.protocol": ("CompiledEnv",),
     "envs.source": ("make_env",),

@@ -1,6 +1,7 @@
 """Environments as users write them."""
 
 import random
+from dataclasses import dataclass
 from functools import partial
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode
 from support import recorded, small, weights
-from support.envs import Cue, GlobalWalk, Masked, OldWalk, Walk
+from support.envs import Chain, Cue, GlobalWalk, Masked, OldWalk, Walk
 
 import trimtab
 
@@ -195,3 +196,97 @@ def test_vector_environments_report_final_infos_and_nested_spaces(train, mode):
 
 def test_gymnasiums_own_vector_class_trains(train):
     assert train(gym.make_vec("CartPole-v1", 8), steps=40_000).evaluation.mean > 400
+
+
+@pytest.mark.parametrize("licences", [2, 4])
+def test_evaluation_makes_do_with_the_instances_that_there_can_be(train, licences):
+    class Few(Cue):
+        in_use = 0
+
+        def __init__(self):
+            assert Few.in_use < licences
+            Few.in_use += 1
+            super().__init__()
+
+        def close(self):
+            Few.in_use -= 1
+
+    run = train(Few, steps=8000, n_envs=2, gamma=0.5)
+    assert run.evaluation.mean == run.evaluate(20).mean == 10
+
+
+def test_another_environment_for_evaluation_has_its_own_limit_masks_and_baseline(train):
+    class Long(Cue):
+        def action_masks(self):
+            return [0, 1]
+
+        def step(self, action):
+            assert action == 1
+            return super().step(action)[0], 1.0, False, self.age == 100, {}
+
+    run = train(lambda: gym.wrappers.TimeLimit(Cue(), 10), eval_env=Long)
+    assert run.evaluation.mean == run.random_play.mean == run.evaluate(2).mean == 100
+
+
+def test_one_instance_may_be_named_for_evaluation_too(train):
+    env = Cue()
+    assert weights(train(env, steps=9000, eval_env=env)) == weights(train(env, steps=9000))
+
+
+def test_masks_as_a_property_beside_an_integer_box(train):
+    space = gym.spaces.Dict(op=Discrete(3), quantity=Box(0, 5, (1,), int))
+
+    class Orders(Cue):
+        action_masks = property(lambda self: {"op": [0, 0, 1]})
+
+        def step(self, action):
+            assert action["op"] == 2
+            return super().step(action)
+
+    assert train(lambda: Orders(action_space=space)).policy.act([0, 0], [1, 0, 0])["op"] == 0
+
+
+def test_a_mask_that_probing_missed_stops_the_run(train):
+    class Late(Cue):
+        def step(self, action):
+            return *super().step(action)[:4], {"action_mask": [1, 0]}
+
+    with pytest.raises(trimtab.RunError, match="action_masks=true"):
+        train(Late, probe_steps=0)
+
+
+def test_an_endless_vector_environment_is_reset_at_our_limit(train):
+    class Clock(Cue):
+        def step(self, action):
+            return super().step(action)[0], float(self.age), False, False, {}
+
+    run = train(gym.vector.SyncVectorEnv([Clock] * 2), max_episode_steps=20)
+    assert set(recorded(run, "episode_return")) == {210}
+
+
+def test_the_old_api_may_be_registered_with_a_time_limit(train):
+    spec = gym.envs.registration.EnvSpec("Old-v0", OldWalk, max_episode_steps=3)
+    assert recorded(train(spec, "q-learning"), "episode_length").max() == 3
+
+
+def test_a_compiled_environment_may_be_a_dataclass_that_changes(train):
+    @dataclass
+    class Paying(Chain):
+        pay: float
+        terminates, action_space = True, Discrete(2)
+
+        def step(self, state, action, key):
+            return state | 1, self.pay, state == 1
+
+        def info(self, state):
+            return {"nested": {"state": state}}
+
+    env = Paying(1.0)
+    assert train(env, "q-learning").evaluation.info == {"nested/state": 1}
+    env.pay = 5.0
+    run = train(env, "q-learning")
+    assert (run.compiled, run.evaluation.mean, recorded(run, "episode_return")[-1]) == (
+        True,
+        10,
+        10,
+    )

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from support import ENVS, cli, recorded, small, stop_at, weights
-from support.envs import Cue, Walk
+from support.envs import Catch, Cue, Walk
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import trimtab
@@ -201,3 +201,13 @@ def test_resume_does_not_write_through_links(train, tmp_path):
     with pytest.raises(trimtab.InputError, match="link"):
         trimtab.resume(run, 9000)
     assert precious.read_text() == "mine"
+
+
+@pytest.mark.parametrize(("env", "ring"), [(Walk, "rows"), (Catch, "planes"), (Catch, "numbers")])
+def test_an_old_replay_chunk_that_is_damaged_costs_only_its_rows(train, env, ring):
+    run = train(env, "dqn", 2500, checkpoint_every=500, callback=stop_at(1500), **small("dqn"))
+    cut_off(min(run.path.glob(f"checkpoints/replay-{ring}-*")))
+    with pytest.warns(DamageWarning, match="without that part"):
+        resumed = trimtab.resume(run, quiet=True)
+    assert (resumed.resumed_from, resumed.steps, resumed.exact) == (1500, 2500, False)
+    assert trimtab.resume(run, 3000, quiet=True).exact

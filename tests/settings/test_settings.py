@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 from support import weights
+from support.envs import Walk
 
 import trimtab
 from trimtab.settings import resolve, spelling
@@ -28,7 +30,7 @@ learning-rate = .0003
 tanh_mean = True # on
 target_kl = None
 activation = ReLU
-net_arch = [8, 4]"""
+net_arch = (8, 4)"""
 YAML = """steps: 1e5
 learning_rate: 3e-4
 tanh_mean: True
@@ -52,7 +54,8 @@ net_arch:
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 def test_a_config_reads_as_people_save_it(tmp_path, name, text, encoding, newline):
     (tmp_path / name).write_text(text, encoding, newline=newline)
-    assert spelling.read_config(tmp_path / name) == CLEAN
+    config = spelling.read_config(tmp_path / name)
+    assert config | {"net_arch": list(config["net_arch"])} == CLEAN
 
 
 def test_set_takes_the_same_spellings():
@@ -69,7 +72,7 @@ def test_set_takes_the_same_spellings():
 
 def test_environment_arguments_keep_their_case_and_text(tmp_path):
     (tmp_path / "a.yaml").write_text(
-        "env_args:\n  Map: 8x8\n  rate: 1e-3\n  code: '007'\n  flag: 'true'"
+        "env_args:\n  Map: 8x8\n  rate: 1e-3\n  code: 007\n  flag: 'true'"
     )
     expected = {"Map": "8x8", "rate": 1e-3, "code": "007", "flag": "true"}
     assert spelling.read_config(tmp_path / "a.yaml")["env_args"] == expected
@@ -155,3 +158,28 @@ def test_a_runs_settings_are_a_config_that_repeats_it(train):
     again = train("Pendulum-v1", None, None, config=run.path / "settings.json")
     assert weights(again) == weights(run)
     assert train("Pendulum-v1", None, None, config=run.path, gamma=0.6).settings["gamma"] == 0.6
+
+
+def test_arguments_that_json_would_change_survive_in_a_config(train):
+    given = []
+
+    def make(walls):
+        given.append(walls)
+        return Walk()
+
+    run = train(make, "q-learning", env_args={"walls": {(1, 2): (3,)}})
+    train(make, None, None, config=run.path)
+    assert given[-1] == {(1, 2): (3,)}
+
+
+def test_a_time_limit_keeps_the_preset_and_none_lifts_it(train):
+    assert train("Pendulum-v1", max_episode_steps=100).manifest.preset
+    endless = train(
+        "MountainCar-v0",
+        max_episode_steps=None,
+        compiled=False,
+        probe_steps=0,
+        eval_episodes=0,
+        n_steps=256,
+    )
+    assert np.nanmin([*endless.metrics.get("episode_length", []), np.inf]) > 200

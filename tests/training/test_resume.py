@@ -12,7 +12,7 @@ from support import ALGORITHMS, ENVS, cli, command, recorded, small, stop_at, we
 from support.envs import Catch, GlobalWalk, Masked, OldWalk, UnseededWalk, Walk
 
 import trimtab
-from trimtab.runs import folder, record
+from trimtab.runs import folder, record, trust
 
 
 def timeless(run):
@@ -160,3 +160,27 @@ def test_a_signal_saves_and_exits_130_and_a_second_process_is_refused(number):
     resumed = trimtab.resume("run", quiet=True, workers=1, callback=lambda _: False)
     assert resumed.resumed_from > 0
     assert resumed.exact
+
+
+def test_state_carried_between_episodes_is_not_called_exact(train):
+    class Ageing(Walk):
+        episodes = 0
+
+        def step(self, action):
+            place, reward, terminated, truncated, info = super().step(action)
+            self.episodes += terminated or truncated
+            return place, reward + self.episodes * terminated, terminated, truncated, info
+
+    assert not trimtab.resume(
+        train(Ageing, "q-learning", 3000, callback=stop_at(1000)), quiet=True
+    ).exact
+
+
+def test_arguments_that_cannot_be_saved_must_be_given_again(train, monkeypatch):
+    args = {"continuous": np.False_, "delay": 0}
+    run = train(f"{ENVS}:Walk", "q-learning", 3000, env_args=args, callback=stop_at(1000))
+    monkeypatch.setattr(trust, "_session", {})
+    for opens in (trimtab.resume, trimtab.evaluate):
+        with pytest.raises(trimtab.InputError, match="not plain data: continuous"):
+            opens(run, env=f"{ENVS}:Walk")
+    assert trimtab.resume(run, env_args={"continuous": False}, quiet=True).exact

@@ -76,7 +76,7 @@ def test_episodes_are_summed_across_segments():
         if ended[time, env]:
             expected.append(totals[env].copy())
             totals[env] = 0
-    running, got, blank = np.zeros((2, 3)), [], Frame(None, None)
+    running, got, blank = np.zeros((3, 3)), [], Frame(None, None)
     for rows in np.split(np.arange(60), [1, 8, 30]):
         flags = ended[rows] * 1.0, 0.0 * ended[rows], first[rows], np.ones((len(rows), 3))
         finished = track(running, Columns(blank, blank, None, reward[rows], *flags))

@@ -12,7 +12,7 @@ import trimtab
 from trimtab.envs import source
 from trimtab.envs.setup import Setup
 from trimtab.nets.actor import Actor
-from trimtab.training import workers
+from trimtab.training import helpers, workers
 from trimtab.training.host import Job
 
 
@@ -102,17 +102,17 @@ def test_no_worker_outlives_a_killed_parent():
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
-@pytest.mark.parametrize(
-    ("env", "options", "message"),
-    [(Walk(), {}, "build for itself"), (Walk, {"n_envs": 1}, "n_envs=1")],
-)
-def test_workers_that_cannot_be_had_are_refused(train, env, options, message):
-    with pytest.raises(trimtab.InputError, match=message):
-        train(env, workers=2, **options)
+def test_workers_that_cannot_be_had_change_nothing_or_are_refused(train, capsys):
+    for env, advice in ((Walk, "n_envs=2"), ("FrozenLake-v1", "compiled=false")):
+        asked = train(env, "q-learning", workers=2, n_envs=1, quiet=False)
+        assert advice in capsys.readouterr().err
+        assert weights(asked) == weights(train(env, "q-learning", n_envs=1))
+    with pytest.raises(trimtab.InputError, match="build for itself"):
+        train(Walk(), workers=2)
 
 
 def test_workers_are_used_only_where_they_pay(monkeypatch):
-    monkeypatch.setattr(workers, "usable_cores", lambda: 4)
+    monkeypatch.setattr(helpers, "usable_cores", lambda: 4)
     job = Job(Setup(source.find(Walk), None, None), None, Actor(None, None, None), 0, n_envs=8)
     count = partial(workers.worthwhile, job, 200_000)
     assert count(2048, (5e-6, 5e-6)) == 1  # cheap

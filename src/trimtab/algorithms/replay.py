@@ -25,6 +25,11 @@ class Ring(NamedTuple):
 
     data: Array
     written: Array
+    floor: Array  # entries below it were lost with a damaged file
+
+    @property
+    def oldest(self) -> Array:
+        return jnp.maximum(self.written - len(self.data), self.floor)
 
     def __call__(self, numbers: Array) -> Array:
         place = jax.lax.rem(numbers, np.int32(len(self.data)))
@@ -36,7 +41,7 @@ class Ring(NamedTuple):
         data = jax.lax.dynamic_update_slice_in_dim(
             self.data, block, start, 0, allow_negative_indices=False
         )
-        return Ring(data, self.written + len(block))
+        return Ring(data, self.written + len(block), self.floor)
 
 
 class Pictures(NamedTuple):
@@ -81,7 +86,7 @@ class Replay:
 
         def ring(length: int, width: int, dtype: np.typing.DTypeLike) -> Ring:
             return Ring(
-                np.broadcast_to(np.zeros((), dtype), (length, width)), np.zeros((), np.int32)
+                np.broadcast_to(np.zeros((), dtype), (length, width)), *np.zeros(2, np.int32)
             )
 
         interface, k = self.interface, self.interface.planes
@@ -101,11 +106,11 @@ class Replay:
         first = Columns.of(self.interface, segment).first > 0
         steps = segment.pixels, segment.next_pixels, first
         (planes, numbers, oldest), _ = jax.lax.scan(self._add_pixels, buffer.pictures, steps)
-        lost = planes.written - len(planes.data)
+        lost, newest = planes.oldest, rows.written - self.n_envs
         oldest = jax.lax.while_loop(
-            lambda row: numbers(row + np.arange(self.n_envs)).min() < lost,
+            lambda row: (numbers(row + np.arange(self.n_envs)).min() < lost) & (row < newest),
             lambda row: row + self.n_envs,
-            jnp.maximum(oldest, rows.written - self.capacity),
+            jnp.stack([oldest, rows.oldest, numbers.oldest]).max(),
         )
         return Buffer(rows, Pictures(planes, numbers, oldest))
 
@@ -123,12 +128,14 @@ class Replay:
         place = jnp.where(is_new, fresh % len(planes.data), len(planes.data))
         data = planes.data.at[place].set(jnp.concatenate([before, after], axis=1), mode="drop")
         numbers = numbers.appended(jnp.concatenate([shown, led_to], axis=1))
-        return Pictures(Ring(data, planes.written + is_new.sum()), numbers, oldest), None
+        return Pictures(
+            Ring(data, planes.written + is_new.sum(), planes.floor), numbers, oldest
+        ), None
 
     def sample(self, buffer: Buffer, picks: Array, settings: OffPolicySettings) -> Batch:
         """`picks` are random whole numbers, one for each transition."""
         rows, pictures = buffer
-        oldest = pictures.oldest if pictures else jnp.maximum(rows.written - self.capacity, 0)
+        oldest = pictures.oldest if pictures else rows.oldest
         start = oldest + jax.lax.rem(picks, rows.written - oldest)
         # An environment's next step lies `n_envs` rows further on.
         chain = start + self.n_envs * np.arange(settings.n_steps, dtype=np.int32)[:, None]

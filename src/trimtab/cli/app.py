@@ -1,6 +1,9 @@
 """The commands and their options. Each imports what it needs, so that --help is quick."""
 
+import inspect
 import sys
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +11,27 @@ import typer
 
 import trimtab
 from trimtab.cli import output
+from trimtab.cli.options import (
+    Algo,
+    Config,
+    Env,
+    EnvAgain,
+    EnvArgs,
+    EvalEnv,
+    Jobs,
+    Json,
+    Out,
+    Quiet,
+    Ray,
+    RunPath,
+    Seed,
+    Send,
+    Set,
+    Steps,
+    Which,
+    Workers,
+    option,
+)
 
 app = typer.Typer(
     help="Train reinforcement-learning agents on any Gymnasium environment, in seconds.",
@@ -19,26 +43,6 @@ app = typer.Typer(
 )
 
 
-def _option(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
-RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
-Json = Annotated[bool, _option("--json", None, "Print the result as one JSON object.")]
-Quiet = Annotated[bool, _option("--quiet", None, "Show no progress and no summary.")]
-EnvArgs = Annotated[
-    list[str] | None,
-    _option("--env-arg", "KEY=VALUE", "An argument for the environment. Repeatable."),
-]
-EnvAgain = Annotated[
-    str | None,
-    _option("--env", "ENV", "The environment, if the run may not or cannot build its own."),
-]
-EvalEnv = Annotated[str | None, _option("--eval-env", "ENV", "Evaluate on this environment.")]
-Workers = Annotated[
-    int | None, _option("--workers", "N", "Collect in N processes. By default, only where it pays.")
-]
-Which = Annotated[str, typer.Option(metavar="best|last", help="Which of the run's two policies.")]
 Episodes = Annotated[int, typer.Option(metavar="N", help="How many episodes.")]
 FirstSeed = Annotated[int, typer.Option("--seed", metavar="N", help="The first episode's seed.")]
 
@@ -58,82 +62,145 @@ def _common(
     pass
 
 
-@app.command()
-def train(
-    env: Annotated[
-        str,
-        typer.Argument(metavar="ENV", help="A Gymnasium id, file.py:Name or package.module:Name."),
-    ],
-    algo: Annotated[
-        str | None,
-        _option("--algo", "NAME", "auto, q-learning, dqn, reinforce, a2c, ppo, sac or td3."),
-    ] = None,
-    steps: Annotated[
-        str | None, _option("--steps", "N", "The budget of steps, such as 200000 or 1e6.")
-    ] = None,
-    seed: Annotated[
-        int | None, _option("--seed", "N", "The same seed gives the same weights. Default: 0.")
-    ] = None,
-    out: Annotated[
-        Path | None, _option("--out", "DIR", "The run's folder. Default: a new one in runs/.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        _option("--set", "KEY=VALUE", "A setting; see `trimtab settings`. Repeatable."),
-    ] = None,
-    config: Annotated[
-        Path | None, _option("--config", "FILE", "Settings in TOML, YAML or JSON.")
-    ] = None,
+def _trains(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `_training_options`, gathered in its `shared` argument."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "shared"]
+    common = inspect.signature(_training_options).parameters
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        shared = {name: given.pop(name) for name in common}
+        command(**given, shared=shared)
+
+    with_options.__signature__ = inspect.Signature([*own, *common.values()])  # type: ignore[attr-defined]
+    with_options.__annotations__ = command.__annotations__ | _training_options.__annotations__
+    return with_options
+
+
+def _training_options(
+    algo: Algo = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    out: Out = None,
+    settings: Set = None,
+    config: Config = None,
     env_arg: EnvArgs = None,
     eval_env: EvalEnv = None,
     workers: Workers = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
+    send: Send = None,
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
-    """Train a policy, score it, and save the run."""
+    """Only its signature is used."""
+
+
+def _call(function: str, targets: list[str], shared: dict[str, Any], **own: Any) -> None:
+    as_json, settings, env_args = (shared.pop(name) for name in ("as_json", "settings", "env_arg"))
 
     def command() -> Any:
-        from trimtab.settings.spelling import parse_pairs, parse_value, settings_from_pairs
+        from trimtab.settings.spelling import parse_pairs, settings_from_pairs
 
-        given = settings_from_pairs(settings or [])
-        options: dict[str, Any] = {
-            "algo": algo,
-            "steps": steps and parse_value(steps),
-            "seed": seed,
-            "workers": workers,
-        }
-        return trimtab.train(
-            env,
-            out=out,
-            env_args=parse_pairs(env_arg or [], "--env-arg"),
-            eval_env=eval_env,
-            config=config,
-            quiet=quiet,
-            **given | {name: value for name, value in options.items() if value is not None},
+        for name, flag in (("ranges", "--range"), ("grid", "--grid")):
+            own[name] = parse_pairs(own.get(name) or [], flag, str) or None
+        given = {name: value for name, value in (shared | own).items() if value is not None}
+        args = parse_pairs(env_args or [], "--env-arg")
+        return getattr(trimtab, function)(
+            *targets, env_args=args, **settings_from_pairs(settings or []) | given
         )
 
-    output.run(command, as_json, live=not quiet)
+    output.run(command, as_json, live=not shared["quiet"])
+
+
+@app.command()
+@_trains
+def train(
+    env: Env,
+    seeds: Annotated[
+        int | None, option("--seeds", "N", "Train N independent runs, and sum them up.")
+    ] = None,
+    *,
+    shared: dict[str, Any],
+) -> None:
+    """Train a policy, score it, and save the run."""
+    _call("train", [env], shared, seeds=seeds)
 
 
 @app.command()
 def resume(
     run: RunPath,
-    steps: Annotated[str | None, _option("--steps", "N", "A new total, to extend the run.")] = None,
+    steps: Annotated[str | None, option("--steps", "N", "A new total, to extend the run.")] = None,
     env: EnvAgain = None,
     eval_env: EvalEnv = None,
     workers: Workers = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
+    send: Send = None,
     quiet: Quiet = False,
     as_json: Json = False,
 ) -> None:
-    """Go on exactly where a run stopped."""
+    """Go on exactly where a run or a study stopped."""
 
     def command() -> Any:
         from trimtab.settings.spelling import parse_value
 
         total = None if steps is None else parse_value(steps)
-        return trimtab.resume(run, total, env=env, eval_env=eval_env, workers=workers, quiet=quiet)
+        where: dict[str, Any] = {"workers": workers, "jobs": jobs, "ray": ray, "send": send}
+        return trimtab.resume(run, total, env=env, eval_env=eval_env, quiet=quiet, **where)
 
     output.run(command, as_json, live=not quiet)
+
+
+@app.command()
+@_trains
+def compare(
+    targets: Annotated[
+        list[str],
+        typer.Argument(metavar="ENV|RUN...", help="An environment, or folders of finished runs."),
+    ],
+    variant: Annotated[
+        list[str] | None, option("--variant", '"K=V ..."', "Settings to try. Give two or more.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Seeds for each variant.")] = 5,
+    which: Which = "last",
+    *,
+    shared: dict[str, Any],
+) -> None:
+    """Say which settings are better, and how surely."""
+    _call("compare", targets, shared, variants=variant, seeds=seeds, which=which)
+
+
+@app.command()
+@_trains
+def tune(
+    env: Env,
+    trials: Annotated[
+        int | None, option("--trials", "N", "How many settings to try. Default: 20.")
+    ] = None,
+    time: Annotated[
+        str | None, option("--time", "TIME", "Begin no trial after this long: 90s, 10m, 2h.")
+    ] = None,
+    ranges: Annotated[
+        list[str] | None,
+        option("--range", "KEY=LOW:HIGH", "Search this, or KEY=A,B,C. Repeatable."),
+    ] = None,
+    grid: Annotated[
+        list[str] | None, option("--grid", "KEY=A,B,C", "Try every combination. Repeatable.")
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", help="Fresh seeds that confirm the winner.")
+    ] = 5,
+    trial_seeds: Annotated[
+        int | None, option("--trial-seeds", "N", "Seeds in a trial. Default: 1; in a grid, 3.")
+    ] = None,
+    prune: Annotated[bool, typer.Option(help="Stop trials that lag behind.")] = True,
+    *,
+    shared: dict[str, Any],
+) -> None:
+    """Search settings, and write the best as a config. --set fixes one; --config is the start."""
+    searched = {"ranges": ranges, "grid": grid, "trial_seeds": trial_seeds, "prune": prune}
+    _call("tune", [env], shared, trials=trials, time=time, seeds=seeds, **searched)
 
 
 def _score(function: str, env_arg: list[str] | None, as_json: bool, **options: Any) -> None:
@@ -171,7 +238,7 @@ def evaluate(
 def play(
     run: RunPath,
     gif: Annotated[
-        Path | None, _option("--gif", "FILE", "Write a GIF instead of opening a window.")
+        Path | None, option("--gif", "FILE", "Write a GIF instead of opening a window.")
     ] = None,
     episodes: Episodes = 1,
     which: Which = "best",

@@ -23,7 +23,7 @@ def run(command: Callable[[], Any], as_json: bool, live: bool = False) -> Any:
         print(f"{kind}: {plain(message)}", file=sys.stderr)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    warnings.showwarning = lambda message, *_, **__: complain("warning", message)  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_, **__: complain("warning", message)
     result = None
     with tempfile.TemporaryFile() as printed:
         try:

@@ -126,15 +126,15 @@ def _open(
     source = trust.source_of(manifest, scoring=True, env=env, env_args=env_args)
     record = manifest.eval_env or manifest.env
     setup = plan.saved_setup(record, source, policy.actor.interface)
-    if env is not None or env_args:
-        settings = plan.saved_settings(manifest)
-        setup = plan.fitting_setup(source, setup.interface, setup.traits, settings)
+    if source.label != record.label or (env_args or {}).keys() - {*record.unsaved_args}:
+        how = plan.saved_settings(manifest), manifest.steps, manifest.seed
+        setup, _ = plan.fitting_setup(source, policy.actor.interface, *how)
     return path, policy, setup
 
 
 @contextmanager
 def _built(setup: Setup, count: int, render_mode: str | None) -> Iterator[list[Any]]:
-    envs = setup.build(range(count), render_mode)
+    envs = setup.build(count, render_mode, fewer_will_do=True)
     try:
         yield envs
     except Fault as fault:

@@ -36,6 +36,14 @@ class Run:
     findings: list[Any] = field(default_factory=list)
     network: Callable[..., Any] | None = None
 
+    @staticmethod
+    def of(path: Path, manifest: Manifest, **more: Any) -> "Run":
+        assert manifest.outcome is not None
+        outcome = dict(manifest.outcome)
+        return Run(
+            path.absolute(), manifest, manifest.algo, compiled=manifest.compiled, **outcome, **more
+        )
+
     @property
     def run(self) -> str:
         return str(self.path)

@@ -1,29 +1,31 @@
 """`train` and `resume`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
-from trimtab import seeds
+from trimtab.commands import options
+from trimtab.commands.options import Callback
 from trimtab.commands.results import Run
-from trimtab.envs import source
 from trimtab.errors import InputError
 from trimtab.runs import folder, snapshots, trust
-from trimtab.settings import spelling
-from trimtab.settings.resolve import check_algo, whole_number
-from trimtab.training.plan import Request, new_plan, resumed_plan
-from trimtab.training.workers import MAX_WORKERS
+from trimtab.studies.venue import Venue
+from trimtab.training import bundles, cluster
+from trimtab.training.plan import Plan, Request, new_plan, resumed_plan
 from trimtab.views.progress import Display
 
 if TYPE_CHECKING:
-    from trimtab.training.session import Session
-
-MAX_STEPS = 2_000_000_000
-Callback = Callable[[dict[str, float]], Any]
+    from trimtab.commands.studies import Seeds
 
 
-def train(
+@overload
+def train(env: Any, *args: Any, seeds: None = None, **options: Any) -> Run: ...
+@overload
+def train(env: Any, *args: Any, seeds: int, **options: Any) -> "Seeds": ...
+def train(  # type: ignore[misc]
     env: Any,
     algo: str | None = None,
     steps: int | float | None = None,
@@ -33,12 +35,16 @@ def train(
     env_args: dict[str, Any] | None = None,
     eval_env: Any = None,
     config: str | PathLike[str] | None = None,
+    seeds: int | None = None,
+    jobs: int | None = None,
+    ray: str | None = None,
+    send: Sequence[str | PathLike[str]] = (),
     workers: int | None = None,
     network: Callable[..., Any] | None = None,
     callback: Callback | None = None,
     quiet: bool = False,
     **settings: Any,
-) -> Run:
+) -> "Run | Seeds":
     """Train a policy, score it, and leave the run in a folder.
 
     Args:
@@ -51,44 +57,33 @@ def train(
         env_args: Keyword arguments for the environment's constructor.
         eval_env: Another environment to evaluate on, in any form that `env` takes.
         config: A TOML, YAML or JSON file of options and settings. Arguments win over it.
+        seeds: Train this many independent runs, from `seed` on, and return them as `Seeds`.
+        jobs: With `seeds`, how many run at once. The default is one for each core.
+        ray: "local" or a Ray cluster's address, on which seeds or workers then run.
+        send: Files and folders that a cluster needs, beside those that the environment's
+            Python code is seen to read.
         workers: Processes that collect. By default they are used only where they pay.
         network: `network(shape, key)` gives an Equinox module that replaces the built-in torso.
         callback: Called with each row of metrics. Returning False stops the run.
         quiet: Print nothing.
         settings: Any setting, such as `gamma=0.98`.
     """
-    given = spelling.read_config(Path(config).expanduser()) if config is not None else {}
-    given |= spelling.canonical(settings)
-    options = {"algo": algo, "steps": steps, "seed": seed, "workers": workers}
-    for name, value in options.items():
-        from_file = given.pop(name, None)
-        options[name] = from_file if value is None else value
-    env_args = (given.pop("env_args", None) or {}) | _checked_args(env_args)
-    workers = _checked_workers(options["workers"], callback)
-    if workers and workers > 1:
-        given.setdefault("compiled", False)
-    path = None if out is None else Path(out).expanduser()
-    if path:
-        folder.check_free(path)
-    request = Request(
-        algo=check_algo(options["algo"] or "auto"),
-        steps=_checked_steps(options["steps"]),
-        seed=whole_number(
-            0 if options["seed"] is None else options["seed"], "seed", 0, seeds.MAX_SEED
-        ),
-        env=source.find(env, env_args),
-        eval_env=None if eval_env is None else source.find(eval_env),
-        given=given,
-        network=network,
-        workers=workers,
+    given = options.merged(
+        config, settings, algo=algo, steps=steps, seed=seed, seeds=seeds, workers=workers
     )
-    plan = new_plan(request)
+    seeds, venue = given.pop("seeds", None), options.venue(out, jobs, ray, send, callback)
+    if venue.out and seeds is None:
+        folder.check_free(venue.out)
+    request = options.request(env, given, env_args, eval_env, network)
+    if seeds is not None:
+        from trimtab.commands.studies import train_seeds
 
-    from trimtab.training.session import Session
-
-    with Display(quiet) as display:
-        session = Session(plan, display, callback, workers)
-        return _result(session.start(path), session, display)
+        return train_seeds(request, seeds, venue, quiet)
+    if ray:
+        request = replace(request, given={"compiled": False} | request.given)
+    with bundles.files_read(bool(ray)) as read:
+        plan = new_plan(request)
+    return _sit(plan, request, venue, quiet, read, lambda session: session.start(venue.out))
 
 
 def resume(
@@ -96,63 +91,72 @@ def resume(
     steps: int | float | None = None,
     *,
     env: Any = None,
+    env_args: dict[str, Any] | None = None,
     eval_env: Any = None,
+    jobs: int | None = None,
+    ray: str | None = None,
+    send: Sequence[str | PathLike[str]] = (),
     workers: int | None = None,
     network: Callable[..., Any] | None = None,
     callback: Callback | None = None,
     quiet: bool = False,
-) -> Run:
-    """Go on from a run's last checkpoint. `steps` is a new total, which extends the run.
+) -> Any:
+    """Go on with a run from its last checkpoint, or with a study. Returns what began it would have.
 
-    `env` names the environment again, for a run that came from elsewhere or from Python objects.
+    `steps` is a new total, which extends a run. `env` names the environment again, for a folder
+    that came from elsewhere or from Python objects, and `env_args` the arguments that could not
+    be saved.
     """
-    path, budget = folder.existing(run), _checked_steps(steps)
-    workers = _checked_workers(workers, callback)
-    manifest = snapshots.manifest_of(path)
-    objects = trust.Objects(
-        trust.source_of(manifest, scoring=False, env=env),
-        trust.source_of(manifest, scoring=True, env=eval_env) if manifest.eval_env else None,
-        trust.network_of(manifest, network or trust.session_network(manifest)),
-    )
-    if eval_env is not None and not manifest.eval_env:
-        raise InputError("This run has no environment of its own for evaluation to name again.")
-    plan = resumed_plan(manifest, objects)
+    if isinstance(run, str | PathLike) and Path(run, folder.STUDY).expanduser().exists():
+        from trimtab.commands.studies import resume_study
 
+        if steps is not None:
+            raise InputError("A study's budget is fixed. --steps extends a single run inside it.")
+        venue = options.venue(run, jobs, ray, send, callback)
+        return resume_study(venue, env, env_args, eval_env, network, quiet)
+
+    path, budget = folder.existing(run), options.steps(steps)
+    venue, manifest = options.venue(path, jobs, ray, send, callback), snapshots.manifest_of(path)
+    objects = trust.objects_of(
+        manifest, manifest.policy["custom"], env, env_args, eval_env, network
+    )
+    request = Request(
+        objects.env,
+        manifest.algo,
+        budget,
+        manifest.seed,
+        {},
+        objects.eval_env,
+        workers=options.workers(workers),
+    )
+    with bundles.files_read(bool(ray)) as read:
+        plan = resumed_plan(manifest, objects)
+        if ray:  # to see what it reads
+            plan.setup.close(plan.setup.build(1))
+    return _sit(plan, request, venue, quiet, read, lambda session: session.resume(path, budget))
+
+
+def _sit(
+    plan: Plan,
+    request: Request,
+    venue: Venue,
+    quiet: bool,
+    read: set[str],
+    work: Callable[[Any], Path],
+) -> Run:
     from trimtab.training.session import Session
 
-    with Display(quiet) as display:
-        session = Session(plan, display, callback, workers)
-        session.resume(path, budget)
-        return _result(path, session, display)
-
-
-def _checked_steps(steps: Any) -> int | None:
-    return None if steps is None else whole_number(steps, "steps", 1, MAX_STEPS)
-
-
-def _checked_args(env_args: Any) -> dict[str, Any]:
-    if not isinstance(env_args, dict | None):
-        raise InputError(f"env_args must be a dict of keyword arguments, not {env_args!r:.80}.")
-    return env_args or {}
-
-
-def _checked_workers(workers: Any, callback: Any) -> int | None:
-    if callback is not None and not callable(callback):
-        raise InputError("callback must be a function that takes a dict of metrics.")
-    return None if workers is None else max(1, whole_number(workers, "workers", 0, MAX_WORKERS))
-
-
-def _result(path: Path, session: "Session", display: Display) -> Run:
-    manifest = session.plan.manifest
-    assert manifest.outcome is not None
-    display.end(manifest, path, session.exact)
-    return Run(
-        path.absolute(),
-        manifest,
-        manifest.algo,
-        compiled=manifest.compiled,
-        resumed_from=session.resumed_from,
-        exact=session.exact if session.resumed_from is not None else None,
-        network=session.plan.objects.network,
-        **dict(manifest.outcome),
-    )
+    with ExitStack() as stack:
+        display = stack.enter_context(Display(quiet))
+        session = Session(plan, display, venue.callback, request.workers)
+        if venue.ray:
+            nodes = stack.enter_context(
+                cluster.joined(venue.ray, request, read, venue.send, display.note)
+            )
+            session.remote = nodes.helper
+            session.n_workers = request.workers or max(1, min(nodes.cores, plan.settings.n_envs))
+        path = work(session)
+        display.end(plan.manifest, path, session.exact)
+    exact = None if session.resumed_from is None else session.exact
+    more = {"resumed_from": session.resumed_from, "exact": exact, "network": plan.objects.network}
+    return Run.of(path, plan.manifest, **more)

@@ -5,13 +5,14 @@ index of each choice.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from trimtab.arrays import Array, namespace, on_host
 from trimtab.envs.faults import BadValue
-from trimtab.envs.spaces import Description, Field, assemble, fields
+from trimtab.envs.spaces import Description, Field, assemble, field_name, fields, row_of
 from trimtab.errors import InputError
 from trimtab.tape import Tape
 
@@ -19,7 +20,8 @@ from trimtab.tape import Tape
 Style: TypeAlias = Literal["any", "choices", "bounded"]
 
 MAX_OUTPUTS = 100_000
-NO_REAL_BOUND = 1e9  # people write 1e10, or the dtype's maximum, for "no bound"
+# People write such numbers, or the dtype's maximum, for "no bound".
+NO_REAL_BOUND, NO_REAL_BOUNDS = 1e15, 1e9  # on one side; on both
 FEW_INTEGERS = 8  # up to this many, an integer Box is a choice; beyond, a rounded quantity
 
 
@@ -49,6 +51,8 @@ class ActionCodec:
                 " MultiDiscrete, or declare a quantity as a Box."
             )
         self.offsets = np.cumsum([0, *self.choices[:-1]])
+        declared = [(f.kind != "Box", int(f.counts.sum())) for f in self._choice_fields]
+        self._declared = np.array([flag for flag, n in declared for _ in range(n)], bool)
         self._columns, start = {}, 0
         for field in quantities + self._choice_fields:
             self._columns[field] = slice(start, start + field.size)
@@ -107,13 +111,35 @@ class ActionCodec:
 
     def flat_mask(self, mask: Any) -> Array:
         """One flag for each option of each choice, from any usual way to write them."""
-        flat = _flatten_mask(mask, self.description)
-        if flat.size != self.n_options:
-            raise BadValue(
-                "the action mask",
-                f"has shape {flat.shape}, but the action space has {self.n_options} options",
+        return self.widened(_flatten_mask(mask, self.description))
+
+    def widened(self, flat: Array) -> Array:
+        """A mask need not cover small integer Boxes, which are choices only by our decision."""
+        if flat.size == self.n_options:
+            return flat != 0
+        if flat.size != self._declared.sum():
+            problem = (
+                f"has shape {flat.shape}, but the action space has {self._declared.sum()} options"
             )
-        return flat != 0
+            raise BadValue("the action mask", problem)
+        return (flat[self._declared.cumsum() - 1] != 0) | ~self._declared
+
+    def mask_rows(self, masks: Any, size: int) -> list[Any]:
+        """One mask for each environment, from a sequence of masks or from a mask of batches."""
+        if isinstance(masks, tuple) and len(masks) == size:
+            with suppress(BadValue):
+                return list(map(self.flat_mask, masks))
+        return [row_of(masks, index) for index in range(size)]
+
+    def notes(self) -> list[str]:
+        """What the user should know of how far actions can reach."""
+        return [
+            f"{field_name('action', field.path)} has no usable bound, so this algorithm reaches"
+            f" only {low.min():.3g} to {high.max():.3g}. Declare the real bounds, or use ppo."
+            for field, span in self._ranges.items()
+            if span.any_open and span.gain > 1
+            for low, high in [span.stretch(np.array([[-1], [1]], np.float32))]
+        ]
 
     def has_legal_action(self, masks: Array) -> Array:
         return np.maximum.reduceat(masks, self.offsets, axis=-1).all(axis=-1)
@@ -146,19 +172,23 @@ class _Range:
     def __init__(self, field: Field, style: Style) -> None:
         self.field = field
         low, high = field.low.astype(float), field.high.astype(float)
-        self.low, self.high = np.maximum(low, -(2.0**62)), np.minimum(high, 2.0**62)
-        # A range that is huge but clear of zero, such as 1e10 to 2e10, is meant as written.
-        meant = np.isfinite(high - low) & ((low > high / 1e3) | (high < low / 1e3))
-        meant &= low * high > 0
-        self.low, self.high = np.where(meant, low, self.low), np.where(meant, high, self.high)
-        open_below, open_above = (low < -NO_REAL_BOUND) & ~meant, (high > NO_REAL_BOUND) & ~meant
+        # Within these, every value survives the cast.
+        largest = 2.0**62 if field.is_integer else float(np.finfo(field.dtype).max)
+        self.low, self.high = np.maximum(low, -largest), np.minimum(high, largest)
+        vast = 2.0**31 - 2 if field.is_integer else NO_REAL_BOUND
+        both = (low <= -NO_REAL_BOUNDS) & (high >= NO_REAL_BOUNDS)
+        # A range that is huge but clear of zero, such as 1e20 to 2e20, is meant as written.
+        open_below = (both | (low <= -vast)) & (low < 1e3 * np.minimum(self.high, 0).clip(-1e300))
+        open_above = (both | (high >= vast)) & (
+            high > 1e3 * np.maximum(self.low, 0).clip(max=1e300)
+        )
         self.open = open_below | open_above
         self.any_open = bool(self.open.any())
         # An open range starts one unit inside its only bound, or at 0 if that is further in.
         unit = np.maximum(1, np.maximum(self.low, -self.high))
         inside = np.clip(0, self.low + unit, self.high - unit)
-        half = (self.high - self.low + field.is_integer) / 2
-        self.middle = np.where(self.open, inside, (self.low + self.high) / 2)
+        half = self.high / 2 - self.low / 2 + field.is_integer / 2
+        self.middle = np.where(self.open, inside, self.low / 2 + self.high / 2)
         self.half = np.where(self.open, unit, half)
         self.gain, reach = (4.0, 1.0) if style == "bounded" else (1.0, 12.0)
         self.reach = np.where(self.open, reach, 1.0)
@@ -174,6 +204,8 @@ class _Range:
         value = xp.minimum(xp.maximum(action * self.half + self.middle, self.low), self.high)
         if self.field.is_integer:
             value = xp.round(value)
+        if xp is np and self.field.dtype == np.int64:  # float64 may have rounded a large bound
+            return np.clip(value.astype(np.int64), self.field.low, self.field.high)
         if xp is np:
             return value.astype(self.field.dtype, copy=False)
         return value.astype(np.int32 if self.field.is_integer else np.float32)

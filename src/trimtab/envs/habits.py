@@ -22,6 +22,23 @@ def attribute(env: Any, name: str) -> Any:
     return getattr(env, name, None)
 
 
+def mask_source(env: Any) -> Callable[[], Any] | None:
+    """Reads `action_masks`, be it a method, a property or an attribute."""
+    holder = env
+    while holder is not None and not (
+        hasattr(type(holder), "action_masks") or "action_masks" in getattr(holder, "__dict__", ())
+    ):
+        holder = getattr(holder, "__dict__", {}).get("env")
+    if holder is None:
+        return None
+
+    def read() -> Any:
+        masks = holder.action_masks
+        return masks() if callable(masks) else masks
+
+    return read
+
+
 def declared_limit(env: Any) -> int | None:
     limit = attribute(env, "_max_episode_steps")
     limit = limit or getattr(getattr(env, "spec", None), "max_episode_steps", None)

@@ -9,22 +9,30 @@ import numpy as np
 
 from trimtab.arrays import Array
 from trimtab.envs import habits
+from trimtab.envs.faults import BadValue
 from trimtab.envs.interface import Interface
 from trimtab.envs.pool import Pool
 
+_LATE_MASK = "has an action_mask that probing did not see. Train with --set action_masks=true"
 _BOOLS = (bool, np.bool_)
 
 
 class Instances(Pool):
     def __init__(
-        self, envs: list[Any], interface: Interface, limit: int, global_random: tuple[str, ...]
+        self,
+        envs: list[Any],
+        interface: Interface,
+        limit: int,
+        global_random: tuple[str, ...],
+        refuses_masks: bool,
     ) -> None:
         super().__init__(interface, len(envs), limit)
         self._decode = interface.actions.decoder(self.now.action)
         self._plain = interface.observations.plain_shape
         self._steps = [env.step for env in envs]
         self._resets = [habits.resetter(env) for env in envs]
-        self._mask_sources = [habits.attribute(env, "action_masks") for env in envs]
+        self._mask_sources = list(map(habits.mask_source, envs))
+        self._refuses_masks = refuses_masks
         for index in range(len(envs)) if global_random else ():
             own = habits.OwnRandomness(global_random)
             self._steps[index] = partial(own.call, self._steps[index])
@@ -67,6 +75,8 @@ class Instances(Pool):
                 if masked:
                     last = over and self.now.terminated[index]
                     self._write_mask(index, None if last else self._mask(index, info), over)
+                elif info and self._refuses_masks and "action_mask" in info:
+                    raise BadValue("info", _LATE_MASK)
         except (Exception, SystemExit) as error:
             raise self.fault(index, error, "step()") from error
         return ended
@@ -86,7 +96,7 @@ class Instances(Pool):
 
     def _mask(self, index: int, info: Any) -> Any:
         source = self._mask_sources[index]
-        if callable(source):
+        if source:
             return source()
         return info.get("action_mask") if isinstance(info, dict) else None
 
@@ -108,10 +118,10 @@ class Instances(Pool):
             returns[self.active] += self.now.reward[self.active]
             waiting = [i for i in range(self.size) if i not in self.active]
             self.proceed(ended, None)
-            if ended:
+            if ended and remaining > 1:
                 return np.full(self.size, np.nan)
             self.now.frame.fill(starts, waiting)
-        self.active = list(range(self.size))
         self.now.first[...] = [not len(taken) for taken in actions]
         self._flags_set = True
+        self.active = list(range(self.size))
         return returns

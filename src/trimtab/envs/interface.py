@@ -43,6 +43,7 @@ class Interface:
     unit: list[float] | None = None
     # Into how many planes the pixels divide, where each step adds just one: see the replay.
     planes: int = 1
+    tabular: bool = False  # every entry indexes a table, so none may leave its range
 
     @cached_property
     def _identity(self) -> str:
@@ -56,7 +57,7 @@ class Interface:
 
     @cached_property
     def observations(self) -> ObservationCodec:
-        return ObservationCodec(self.observation_space, self.origin, self.unit)
+        return ObservationCodec(self.observation_space, self.origin, self.unit, self.tabular)
 
     @cached_property
     def actions(self) -> ActionCodec:

@@ -44,7 +44,11 @@ class ObservationCodec:
     """
 
     def __init__(
-        self, description: Description, origin: list[float] | None, unit: list[float] | None
+        self,
+        description: Description,
+        origin: list[float] | None,
+        unit: list[float] | None,
+        tabular: bool = False,
     ) -> None:
         every = [field for field in fields(description) if field.size]
         self.images = [image for image in map(Image.of, every) if image]
@@ -69,12 +73,10 @@ class ObservationCodec:
         self.unit = np.ones(self.width) * (unit or 1)
         self._rescales = bool(self.origin.any() or (self.unit != 1).any())
         self._refuse_extremes()
-        one_hot = self.categories > 0
+        one_hot = (self.categories > 0) | tabular
         self._least = np.where(one_hot, 0, -np.inf).astype(np.float32)
         self.largest = (
-            np.where(one_hot, self.categories - 1, np.inf).astype(np.float32)
-            if one_hot.any()
-            else None
+            np.where(one_hot, self.counts - 1, np.inf).astype(np.float32) if one_hot.any() else None
         )
         # An array of this shape needs no conversion, which is the common and hot case.
         plain = len(every) == 1 and self.fields and not every[0].path and not self._rescales
@@ -123,7 +125,13 @@ class ObservationCodec:
         if self.fields:
             values[:] = self._values(np, [_checked(f, observation) for f in self.fields], float)
         if pixels is not None:
-            pixels[:] = self._pixels(np, [_checked(i.field, observation) for i in self.images])
+            pixels[:] = self._pixels(np, [self._picture(i.field, observation) for i in self.images])
+
+    def _picture(self, field: Field, observation: Any) -> Array:
+        picture = _checked(field, observation)
+        if self.pixel_dtype == np.uint8 and picture.dtype not in (np.uint8, bool):
+            _check_fits_bytes(field, picture)
+        return picture
 
     def trace(self, xp: Namespace, observation: Any) -> tuple[Array, Array | None]:
         """Encode an observation inside a compiled program."""
@@ -162,8 +170,6 @@ def _checked(field: Field, observation: Any) -> Array:
             problem = f"has shape {array.shape}, but its space declares shape {field.shape}"
             raise BadValue(field_name("observation", field.path), problem)
         array = array.reshape(field.shape)
-    if field.dtype == np.uint8 and array.dtype != np.uint8 and Image.of(field):
-        _check_fits_bytes(field, array)
     return array
 
 
@@ -173,6 +179,6 @@ def _check_fits_bytes(field: Field, image: Array) -> None:
     if not fits or (image.max() <= 1 and (image % 1).any()):
         problem = (
             f"holds {image.dtype} values from {image.min():g} to {image.max():g}, but its space"
-            " declares uint8 pixels"
+            f" declares whole numbers from {field.low.min()} to {field.high.max()}"
         )
         raise BadValue(field_name("observation", field.path), problem)

@@ -102,16 +102,20 @@ class Pool(ABC):
             self.now.frame.fill(begun, index)
         self._flags_set = True
 
-    def actions_so_far(self, index: int) -> Array:
-        """The action vectors of one environment's current episode."""
-        since = self._trail[len(self._trail) - (self._tick - self._began[index]) :]
-        batches = np.frombuffer(b"".join(since), np.float32)
+    def trail(self, index: int) -> list[bytes]:
+        """The action batches of one environment's current episode, as they are cheapest kept."""
+        return self._trail[len(self._trail) - (self._tick - self._began[index]) :]
+
+    def actions_in(self, trail: list[bytes], index: int) -> Array:
+        batches = np.frombuffer(b"".join(trail), np.float32)
         return batches.reshape(-1, *self.now.action.shape)[:, index]
 
     def fault(self, index: int, error: BaseException, during: str) -> Fault:
         fault = Fault.of(error, during)
         fault.seed = self.seeds[index]
-        fault.actions = list(map(as_data, self.interface.actions.each(self.actions_so_far(index))))
+        fault.actions = list(
+            map(as_data, self.interface.actions.each(self.actions_in(self.trail(index), index)))
+        )
         return fault
 
     def _write(self, index: int, observation: Any) -> None:

@@ -1,9 +1,8 @@
 """What is known of an environment once it has been probed, and how to build pools of it."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from trimtab.envs import habits, spaces
 from trimtab.envs.instances import Instances
@@ -20,6 +19,8 @@ class Traits:
     global_random: tuple[str, ...] = ()  # the global generators that it draws from
     single: bool = False  # there can be only one, which evaluation shares
     vector: bool = False
+    masks: Literal["read", "ignored", "none seen"] = "ignored"
+    seed: int = 0  # of the global generators, while it is built
 
     @property
     def replayable(self) -> bool:
@@ -33,34 +34,44 @@ class Setup:
     interface: Interface
     traits: Traits
 
-    def build(self, seeds: Iterable[int], render_mode: str | None = None) -> list[Any]:
-        """One environment for each seed, or just one if that is a vector or all there is."""
+    def build(
+        self, count: int, render_mode: str | None = None, *, fewer_will_do: bool = False
+    ) -> list[Any]:
+        """That many environments, or just one if it is a vector or all there is."""
         envs: list[Any] = []
         try:
-            for seed in seeds:
-                # Constructors, too, draw from the global generators.
-                with habits.seeded_globals(seed):
+            while len(envs) < count:
+                # A world that the constructor draws from the global generators is one world.
+                with habits.seeded_globals(self.traits.seed):
                     envs.append(self.source.build(render_mode))
                 if len(envs) == 1:
-                    self._check_spaces(envs[0])
+                    self.check_spaces(envs[0])
                 if self.traits.single or self.source.is_instance or is_vector(envs[0]):
                     break
-        except BaseException:
-            self.close(envs)
-            raise
+        except BaseException as error:
+            # A simulator may have only so many licences.
+            if not (fewer_will_do and envs and isinstance(error, InputError) and error.__cause__):
+                self.close(envs)
+                raise
         return envs
 
     def pool(self, envs: list[Any]) -> Pool:
         if is_vector(envs[0]):
             return Vectorised(envs[0], self.interface, self.traits.limit)
-        return Instances(envs, self.interface, self.traits.limit, self.traits.global_random)
+        return Instances(
+            envs,
+            self.interface,
+            self.traits.limit,
+            self.traits.global_random,
+            self.traits.masks == "none seen",
+        )
 
     def close(self, envs: list[Any]) -> None:
         """Close what we built. An instance that the user passed stays theirs."""
         if not self.source.is_instance:
             close_all(envs)
 
-    def _check_spaces(self, env: Any) -> None:
+    def check_spaces(self, env: Any) -> None:
         observed, acted = describe_spaces(env)
         mine = self.interface
         for name, theirs, ours, same in (

@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from trimtab.envs import atari, importing
+from trimtab.envs import atari, habits, importing
 from trimtab.envs.compiled.protocol import AsGymnasium, CompiledEnv
 from trimtab.envs.faults import summary, user_traceback
 from trimtab.errors import InputError, did_you_mean, import_extra, install_hint
@@ -29,15 +29,13 @@ class EnvSource:
     args: dict[str, Any] = field(default_factory=dict)
     from_file: bool = False  # named as file.py:Name, and loaded by us
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process loads a file for itself, so nothing in the file has to pickle."""
-        if self.from_file:
-            return find, (self.name, self.args)
-        return EnvSource, tuple(vars(self).values())
+    @property
+    def is_built(self) -> bool:
+        return _is_environment(self.target)
 
     @property
     def is_instance(self) -> bool:
-        return _is_environment(self.target) and not isinstance(self.target, CompiledEnv)
+        return self.is_built and not isinstance(self.target, CompiledEnv)
 
     @property
     def is_shipped(self) -> bool:
@@ -75,10 +73,16 @@ class EnvSource:
             if atari.is_atari(self.target):
                 return atari.make(self.target, args)
             own = {key: value for key, value in args.items() if key != "max_episode_steps"}
-            self._check_arguments(_creator(self.target), self.target.kwargs | own)
+            creator = _creator(self.target)
+            self._check_arguments(creator, self.target.kwargs | own)
             # Our own guards do the work of Gymnasium's checking wrappers.
             spec = dataclasses.replace(self.target, order_enforce=False, disable_env_checker=True)
-            return gym.make(spec, **args)
+            if not isinstance(creator, type) or habits.takes_seed(creator):
+                return gym.make(spec, **args)
+            # Gymnasium's TimeLimit cannot wrap the old API, so our own limit stands in.
+            env = gym.make(spec, max_episode_steps=-1, **own)
+            vars(env)["_max_episode_steps"] = args.get("max_episode_steps", spec.max_episode_steps)
+            return env
         except InputError:
             raise
         except (Exception, SystemExit) as error:

@@ -1,6 +1,6 @@
 """Gymnasium spaces as plain data, and as a flat list of fields."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -146,3 +146,12 @@ def layout(description: Description) -> list[tuple[Any, ...]]:
         )
         for f in fields(description)
     )
+
+
+def row_of(batch: Any, index: int) -> Any:
+    """One element of a batch that is nested as its space is."""
+    if isinstance(batch, Mapping):
+        return {key: row_of(part, index) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(row_of(part, index) for part in batch)
+    return batch[index]

@@ -1,6 +1,6 @@
 """A pool over the user's own vector environment, in any autoreset mode."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +12,7 @@ from trimtab.envs import habits
 from trimtab.envs.faults import BadValue, Fault
 from trimtab.envs.interface import Interface
 from trimtab.envs.pool import Pool
+from trimtab.envs.spaces import row_of
 
 
 def is_vector(env: Any) -> bool:
@@ -34,7 +35,7 @@ class Vectorised(Pool):
         self._latest: tuple[Any, Any, Any] = (None, {}, None)  # observations, infos, masks
         self._resetting = np.zeros(self.size, bool)
         self._done = np.zeros(self.size, bool)
-        self._seed = 0
+        self._late, self._seed = np.zeros(self.size, bool), 0
 
     def start(self, seeds: Sequence[int]) -> None:
         self._seed = seeds[0]
@@ -54,6 +55,8 @@ class Vectorised(Pool):
         masks = None
         if self._masks is not None:
             masks = self._mask_source() if self._mask_source else infos.get("action_mask")
+        if masks is not None:
+            masks = self.interface.actions.mask_rows(masks, self.size)
         self._latest = observations, infos, masks
 
     def _reset(self, index: int, seed: int) -> None:
@@ -68,7 +71,7 @@ class Vectorised(Pool):
                     self._mask_source or _has(infos, "action_mask", index)
                 )
                 over = during == "step()" and self._done[index]
-                self._write_mask(index, row_of(masks, index) if given else None, over)
+                self._write_mask(index, masks[index] if given else None, over)
         except BadValue as error:
             raise self.fault(index, error, during) from error
 
@@ -96,7 +99,7 @@ class Vectorised(Pool):
                 self._show(index, "step()")
         late = (self._tick - np.array(self._began) >= self.limit) & ~self._done & ~self._resetting
         now.terminated[...], now.truncated[...] = terminated, (self._done & ~terminated) | late
-        now.reward[self._resetting] = 0
+        now.reward[self._resetting], self._late = 0, late
         ended = np.flatnonzero(self._done | late).tolist()
         for index in ended:
             self._note_end(index, infos)
@@ -112,8 +115,10 @@ class Vectorised(Pool):
             infos = infos.get("final_info", infos)
             if self._masks is not None:
                 given = _has(infos, "action_mask", index)
+                # `action_masks()` is already the next episode's, so the mask before stands in.
+                before = self.interface.mask(self.now.frame)[index]  # type: ignore[index]
                 self._write_mask(
-                    index, row_of(infos["action_mask"], index) if given else None, True
+                    index, row_of(infos["action_mask"], index) if given else before, True
                 )
         self.final_info[index] = habits.numeric_entries(_info_row(infos, index))
 
@@ -124,6 +129,10 @@ class Vectorised(Pool):
         super().proceed(ended, None if seeds is None else [self._seed] * len(ended))
         if arrived and seeds is not None:
             self._begin(arrived, [self._seed] * len(arrived))
+        # Other kinds cannot reset one environment, so there our limit ends only the tally.
+        if seeds is not None and self._late.any() and _is_gymnasiums(self._env):
+            self._keep(*self._call("reset", options={"reset_mask": self._late.copy()}))
+            self._begin(np.flatnonzero(self._late).tolist(), [self._seed] * self._late.sum())
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = self._done.copy()
             self.now.real[...] = ~self._resetting
@@ -135,23 +144,20 @@ class Vectorised(Pool):
         self._show_first([i for i in indices if waiting[i]])
 
 
+def _is_gymnasiums(env: Any) -> bool:
+    kinds = gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv
+    return isinstance(getattr(env, "unwrapped", env), kinds)
+
+
 def _mask_source(env: Any) -> Any:
-    own = habits.attribute(env, "action_masks")
-    inner = getattr(env, "unwrapped", env)
-    if callable(own):
-        return own
-    pooled = isinstance(inner, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
-    if pooled and all(inner.call("has_wrapper_attr", "action_masks")):
-        return lambda: list(inner.call("action_masks"))
-    return None
-
-
-def row_of(batch: Any, index: int) -> Any:
-    if isinstance(batch, Mapping):
-        return {key: row_of(part, index) for key, part in batch.items()}
-    if isinstance(batch, tuple):
-        return tuple(row_of(part, index) for part in batch)
-    return batch[index]
+    own = habits.mask_source(env)
+    if (
+        not own
+        and _is_gymnasiums(env)
+        and all(env.unwrapped.call("has_wrapper_attr", "action_masks"))
+    ):
+        return lambda: list(env.unwrapped.call("action_masks"))
+    return own
 
 
 def _has(infos: Any, key: str, index: int) -> bool:

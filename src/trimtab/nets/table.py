@@ -29,7 +29,7 @@ class Table:
 def mixed_radix(digits: Array, counts: tuple[int, ...]) -> Array:
     """The index of each combination of digits, with the last digit counting fastest."""
     xp = namespace(digits)
-    digits = xp.clip(digits.astype(np.int32), 0, np.int32(counts) - 1)
+    digits = xp.clip(digits.astype(np.int32), 0, np.array(counts, np.int32) - 1)
     if len(counts) == 1:
         return digits[..., 0]
     return (digits * _strides(counts)).sum(axis=-1)
@@ -38,7 +38,7 @@ def mixed_radix(digits: Array, counts: tuple[int, ...]) -> Array:
 def digits_of(index: Array, counts: tuple[int, ...]) -> Array:
     """The inverse of `mixed_radix`."""
     column = index[:, None]
-    return column if len(counts) == 1 else column // _strides(counts) % np.int32(counts)
+    return column if len(counts) == 1 else column // _strides(counts) % np.array(counts, np.int32)
 
 
 def _strides(counts: tuple[int, ...]) -> Array:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -26,6 +27,7 @@ TENSORBOARD = "tensorboard"
 CHECKPOINTS = "checkpoints"
 OUTPUT = "output.log"
 FAULT = "fault.json"
+STUDY = "study.json"
 LOCK = ".trimtab.lock"
 _NAMES = (
     MANIFEST,
@@ -67,11 +69,15 @@ def existing(run: Any) -> Path:
     return path
 
 
+def resume_command(path: Path) -> str:
+    return f"trimtab resume {shlex.quote(str(path))}"
+
+
 def check_free(path: Path) -> None:
-    if holds_run(path):
+    if holds_run(path) or (path / STUDY).exists():
         raise InputError(
             f"{path} already holds a run, which is left untouched. Choose another --out, or go"
-            f" on with it: trimtab resume {path}"
+            f" on with it: {resume_command(path)}"
         )
     nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
     if not nearest.is_dir():
@@ -118,6 +124,14 @@ def locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with locked(path):
+            return False
+    except InputError:
+        return True
 
 
 def parse_manifest(path: Path, data: Any) -> Manifest:

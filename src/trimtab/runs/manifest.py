@@ -55,10 +55,13 @@ class EnvRecord(Data):
     label: str
     name: str | None  # None where only the Python session that trained it could build it
     args: str  # a Python literal, which unlike JSON keeps tuples
+    unsaved_args: list[str]  # the names of those that are no literals
     limit: int
     global_random: tuple[str, ...]
     single: bool
     vector: bool
+    masks: Literal["read", "ignored", "none seen"]
+    seed: int
 
 
 class Outcome(Data):

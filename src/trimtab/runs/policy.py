@@ -17,7 +17,7 @@ from trimtab.envs import spaces
 from trimtab.envs.faults import BadValue
 from trimtab.envs.interface import Frame
 from trimtab.envs.observations import ObservationCodec
-from trimtab.envs.vector import row_of
+from trimtab.envs.spaces import row_of
 from trimtab.errors import InputError
 from trimtab.nets.actor import Acting, Actor, Weights
 from trimtab.nets.heads import FORBIDDEN, Greedy
@@ -78,9 +78,11 @@ class Policy:
         """Actions for a batch, or for one observation, as Stable-Baselines3's `predict`."""
         size = self._batch_size(observation)
         rows = [observation] if size is None else [row_of(observation, i) for i in range(size)]
+        if not rows or (state is not None and len(state[1]) != len(rows)):
+            raise InputError("predict needs a batch that is not empty, and as large as `state`'s.")
         masks = [action_masks] * len(rows)
         if size is not None and action_masks is not None:
-            masks = [row_of(action_masks, i) for i in range(size)]
+            masks = self._interface.actions.mask_rows(action_masks, size)
         with self._lock:
             desk = self._desk(len(rows), deterministic, action_masks is not None)
             memory = self._decide(desk, rows, masks, state, episode_start)
@@ -205,7 +207,7 @@ def from_snapshot(
     snapshot: snapshots.Snapshot, which: str, network: Callable[..., Any] | None
 ) -> Policy:
     manifest, weights = snapshot.manifest, snapshot.weights(which)
-    actor = Actor.described(manifest.policy, trust.network_of(manifest, network))
+    actor = Actor.described(manifest.policy, trust.network_of(manifest.policy["custom"], network))
     if actor.network.size != weights.params.size:
         raise InputError(
             f"The run's network has {weights.params.size:,} parameters, but this one has"

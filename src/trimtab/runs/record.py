@@ -75,10 +75,14 @@ class Record:
 def read_rows(file: Path) -> list[dict[str, Any]]:
     # A last line with no end is one that a live or killed run had only begun.
     lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
-    try:
-        return [json.loads(line) for line in lines]
-    except ValueError as error:
-        raise files.Damaged(file, error) from None
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows.append(dict(json.loads(line)))
+        except (ValueError, TypeError):
+            message = f"Line {number} of {file} is damaged, and is left out."
+            warnings.warn(message, DamageWarning, stacklevel=2)
+    return rows
 
 
 def read_metrics(path: Path) -> dict[str, Array]:

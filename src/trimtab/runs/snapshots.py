@@ -22,6 +22,10 @@ class DamageWarning(UserWarning):
     """A file of a run was damaged, and an older or other one stood in."""
 
 
+class NothingWhole(InputError):
+    """Every file that could have stood in is damaged too."""
+
+
 class Snapshot(NamedTuple):
     file: Path
     manifest: Manifest
@@ -58,7 +62,7 @@ def newest(path: Path, candidates: Iterable[Path], use: Callable[[Snapshot], Res
             warnings.warn(message, DamageWarning, stacklevel=2)
         return result
     reasons = " ".join(dict.fromkeys(damage)) or "Its checkpoints are gone."
-    raise InputError(f"No whole state is left in {path}. {reasons}")
+    raise NothingWhole(f"No whole state is left in {path}. {reasons}")
 
 
 def manifest_of(path: Path) -> Manifest:

@@ -15,8 +15,9 @@ from trimtab.envs.setup import Traits
 from trimtab.envs.source import EnvSource
 from trimtab.errors import InputError
 from trimtab.runs.manifest import EnvRecord, Manifest
+from trimtab.runs.studies import StudyManifest
 
-_REMEMBERED = 64
+_REMEMBERED = 1024
 
 
 class Objects(NamedTuple):
@@ -30,23 +31,30 @@ class Objects(NamedTuple):
 _session: dict[str, Objects] = {}
 
 
-def record_of(source: EnvSource, traits: Traits) -> EnvRecord:
-    args, name = repr(source.args), source.name
+def _is_literal(value: Any) -> bool:
     try:
-        ast.literal_eval(args)
-    except (ValueError, SyntaxError):
-        args, name = "{}", None
-    return EnvRecord(label=source.label, name=name, args=args, **vars(traits))
+        ast.literal_eval(repr(value))
+    except (ValueError, SyntaxError, TypeError):
+        return False
+    return True
 
 
-def _marker(manifest: Manifest) -> Path:
+def record_of(source: EnvSource, traits: Traits) -> EnvRecord:
+    saved = {key: value for key, value in source.args.items() if _is_literal(value)}
+    unsaved = sorted(source.args.keys() - saved.keys())
+    return EnvRecord(
+        label=source.label, name=source.name, args=repr(saved), unsaved_args=unsaved, **vars(traits)
+    )
+
+
+def _marker(manifest: Manifest | StudyManifest) -> Path:
     """Its name covers all that says which code to run, so an edited folder is a stranger's."""
     named = [env and (env.name, env.args) for env in (manifest.env, manifest.eval_env)]
     digest = hashlib.sha256(json.dumps([manifest.id, named]).encode()).hexdigest()
     return user_data_path("trimtab") / "trained-here" / digest
 
 
-def remember(manifest: Manifest, objects: Objects) -> None:
+def remember(manifest: Manifest | StudyManifest, objects: Objects) -> None:
     _session[manifest.id] = objects
     while len(_session) > _REMEMBERED:
         del _session[next(iter(_session))]
@@ -57,8 +65,8 @@ def remember(manifest: Manifest, objects: Objects) -> None:
             _marker(manifest).touch()
 
 
-def network_of(manifest: Manifest, given: Callable[..., Any] | None) -> Callable[..., Any] | None:
-    if not manifest.policy["custom"]:
+def network_of(is_custom: bool, given: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    if not is_custom:
         if given is not None:
             raise InputError("This run uses a built-in network, so it takes no network=.")
         return None
@@ -70,7 +78,7 @@ def network_of(manifest: Manifest, given: Callable[..., Any] | None) -> Callable
     return given
 
 
-def session_network(manifest: Manifest) -> Callable[..., Any] | None:
+def session_network(manifest: Manifest | StudyManifest) -> Callable[..., Any] | None:
     return _session[manifest.id].network if manifest.id in _session else None
 
 
@@ -83,22 +91,42 @@ def saved_args(record: EnvRecord) -> dict[str, Any]:
         ) from None
 
 
+def args_for_config(record: EnvRecord) -> dict[str, Any]:
+    """A config's `env_args`: a table, or a Python literal where JSON would change them."""
+    args = saved_args(record)
+    with suppress(TypeError, ValueError):
+        if json.loads(json.dumps(args)) == args:
+            return {"env_args": args} if args else {}
+    return {"env_args": record.args}
+
+
 def source_of(
-    manifest: Manifest, *, scoring: bool, env: Any = None, env_args: dict[str, Any] | None = None
+    manifest: Manifest | StudyManifest,
+    *,
+    scoring: bool,
+    env: Any = None,
+    env_args: dict[str, Any] | None = None,
 ) -> EnvSource:
     """The run's environment for training or for scoring, or `env` if the user names one."""
     other = scoring and manifest.eval_env is not None
     record = manifest.eval_env if other and manifest.eval_env else manifest.env
     args = saved_args(record) | (env_args or {})
-    if env is not None:
-        named = sources.find(env)
-        # The saved arguments belong to the saved environment.
-        same = named.label == record.label and not named.is_instance
-        return sources.find(env, args if same else env_args)
+    known = None
     if manifest.id in _session:
         objects = _session[manifest.id]
         known = objects.eval_env if other and objects.eval_env else objects.env
-        return sources.find(known, known.args | env_args) if env_args else known
+        args = known.args | (env_args or {})
+    named = known if env is None else sources.find(env)
+    # The saved arguments belong to the saved environment.
+    if named and (named.label != record.label or named.is_built):
+        return sources.find(named, env_args)
+    if missing := [name for name in record.unsaved_args if name not in args]:
+        raise InputError(
+            f"The run could not save these arguments of {record.label}, as they are not plain"
+            f" data: {', '.join(missing)}. Give them again as env_args, in Python."
+        )
+    if named:
+        return sources.find(named, args)
     flag = "--eval-env" if other else "--env"
     if record.name is None:
         raise InputError(
@@ -115,4 +143,26 @@ def source_of(
         f"This run was not trained by you on this machine, and opening it would run the code in"
         f" {record.name!r} with the arguments {record.args}. If you trust that, name it"
         f" yourself with {'--env' if scoring else flag}."
+    )
+
+
+def objects_of(
+    manifest: Manifest | StudyManifest,
+    is_custom: bool,
+    env: Any,
+    env_args: dict[str, Any] | None,
+    eval_env: Any,
+    network: Callable[..., Any] | None,
+) -> Objects:
+    """All that is needed to go on, from what the user names again and what may be trusted."""
+    if eval_env is not None and not manifest.eval_env:
+        raise InputError("This run has no environment of its own for evaluation to name again.")
+    if changed := (env_args or {}).keys() - {*manifest.env.unsaved_args}:
+        raise InputError(
+            f"A run goes on with the arguments that it began with, so {min(changed)} cannot change."
+        )
+    return Objects(
+        source_of(manifest, scoring=False, env=env, env_args=env_args),
+        source_of(manifest, scoring=True, env=eval_env) if manifest.eval_env else None,
+        network_of(is_custom, network or session_network(manifest)),
     )

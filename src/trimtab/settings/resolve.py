@@ -55,8 +55,9 @@ def resolve(algo: str, given: Mapping[str, Any], defaults: Mapping[str, Any]) ->
     for name in given.keys() - kind.model_fields.keys():
         raise InputError(_unknown(name, algo))
     if isinstance(arch := given.get("net_arch"), dict) and arch.keys() <= {"pi", "vf", "qf"}:
-        given["net_arch"] = arch.get("pi", [])
-        given["critic_net_arch"] = arch.get("vf", arch.get("qf", []))
+        usual = defaults.get("net_arch", kind.model_fields["net_arch"].default)
+        given["net_arch"] = arch.get("pi", usual)
+        given["critic_net_arch"] = arch.get("vf", arch.get("qf", usual))
     if "learning_rate" in given and "critic_learning_rate" in kind.model_fields:
         given.setdefault("critic_learning_rate", given["learning_rate"])
     try:

@@ -91,7 +91,7 @@ class NetworkSettings(Settings):
     """What every algorithm with a neural network has."""
 
     net_arch: Sizes = _setting((64, 64), "Widths of the hidden layers.")
-    activation: Activation = _setting("relu", "The hidden layers' nonlinearity.")
+    activation: Activation = _setting("tanh", "The hidden layers' nonlinearity.")
     max_grad_norm: Positive | None = _setting(0.5, "Bound on each network's gradient norm.")
     normalize_obs: bool = _setting(True, "Scale observations by their running statistics.")
     normalize_reward: bool = _setting(True, "Scale rewards and values by running statistics.")
@@ -166,6 +166,7 @@ class EpsilonSettings(Settings):
 
 class OffPolicySettings(NetworkSettings):
     n_envs: Count = _inherited(Settings, "n_envs", 1)
+    activation: Activation = _inherited(NetworkSettings, "activation", "relu")
     max_grad_norm: Positive | None = _inherited(NetworkSettings, "max_grad_norm", 10.0)
     batch_size: Count = _inherited(PPOSettings, "batch_size", 128)
     buffer_size: Count = _setting(200_000, "Transitions that the replay buffer keeps.")

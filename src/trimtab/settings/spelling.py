@@ -5,7 +5,7 @@ import json
 import re
 import tomllib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,9 @@ from trimtab.errors import InputError
 
 MAX_CONFIG_BYTES = 1_000_000
 _OPTIONS = {"env", "out", "env_args", "eval_env", "config", "quiet", "network", "callback"}
+_OPTIONS |= {"seeds", "jobs", "ray", "send", "variants", "which", "trials", "grid", "ranges"}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
-# A value that TOML would refuse or might: True, None, relu, .5
-_BARE_VALUE = re.compile(r"(?m)(^[ \t]*[\w.-]+[ \t]*=[ \t]*)([A-Za-z.][\w.-]*)(?=[ \t]*(#|$))")
+_ASSIGNMENT = re.compile(r"(?m)^([ \t]*[\w.-]+[ \t]*=[ \t]*)([^#\n]+)")
 
 
 def parse_value(text: str) -> Any:
@@ -32,28 +32,56 @@ def parse_value(text: str) -> Any:
     return text
 
 
-def parse_pairs(pairs: Iterable[str], flag: str) -> dict[str, Any]:
+def parse_list(text: str) -> list[Any]:
+    """Values between commas, where a comma in brackets belongs to its value."""
+    return [parse_value(part) for part in re.findall(r"(?:\[[^]]*\]|[^,])+", text) if part.strip()]
+
+
+def split_pairs(text: str) -> list[str]:
+    """Take apart "algo=sac net_arch=[64, 64]"."""
+    return re.split(r"[,;]?\s+(?=[\w.-]+\s*=)", text.strip()) if text.strip() else []
+
+
+def parse_seconds(value: Any) -> float:
+    """90, 90s, 10m or 1.5h."""
+    match = re.fullmatch(r"(\d+\.?\d*)\s*(s|sec|m|min|h|)", str(value).strip().lower())
+    if not match or not float(match[1]):
+        raise InputError(f"A time is a number of seconds, or such as 10m or 2h, not {value!r}.")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2][:1], 1)
+
+
+def parse_pairs(
+    pairs: Iterable[str], flag: str, parse: Callable[[str], Any] = parse_value
+) -> dict[str, Any]:
     parsed = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")
         if not equals or not key.strip():
             raise InputError(f"{flag} takes KEY=VALUE, but got {pair!r}.")
-        parsed[key.strip()] = parse_value(value)
+        parsed[key.strip()] = parse(value)
     return parsed
 
 
 def settings_from_pairs(pairs: Iterable[str]) -> dict[str, Any]:
     given = canonical(parse_pairs(pairs, "--set"))
-    for name in given.keys() & _OPTIONS:
-        raise InputError(f"{name} is not a setting: see `trimtab train --help` for the options.")
+    refuse_options(given)
     return given
+
+
+def refuse_options(names: Iterable[str]) -> None:
+    for name in _OPTIONS.intersection(names):
+        raise InputError(f"{name} is not a setting: see `trimtab train --help` for the options.")
+
+
+def setting_name(key: Any) -> str:
+    return re.sub(r"[- ]", "_", str(key).strip().lower())
 
 
 def canonical(values: dict[Any, Any]) -> dict[str, Any]:
     """Settings under their own names, with text turned into what it spells."""
     result: dict[str, Any] = {}
     for key, value in values.items():
-        name = re.sub(r"[- ]", "_", str(key).strip().lower())
+        name = setting_name(key)
         if name in result:
             raise InputError(f"{name} is given twice.")
         value = value.tolist() if hasattr(value, "tolist") else value
@@ -88,12 +116,20 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"In {path}, `settings` and `env_args` must be tables of names.")
     for name in config.keys() & canonical(section).keys():
         raise InputError(f"{name} is given twice in {path}.")
-    return config | canonical(section)
+    config |= canonical(section)
+    refuse_options(config.keys() - {"env_args", "seeds"})
+    return config
 
 
 def _toml(data: bytes) -> Any:
     def quoted(match: re.Match[str]) -> str:
-        return match[0] if match[2] in ("inf", "nan") else f'{match[1]}"\\u0000{match[2]}"'
+        """Hands a value that only Python would take, such as True, (8, 8) or .5, to our parser."""
+        with suppress(tomllib.TOMLDecodeError):
+            tomllib.loads(match[0])
+            return match[0]
+        value = match[2].strip()
+        typed = re.fullmatch(r"[\w.-]+", value) or not isinstance(parse_value(value), str)
+        return f"{match[1]}{json.dumps(chr(0) + value)} " if typed else match[0]
 
     def unquoted(value: Any) -> Any:
         if isinstance(value, dict):
@@ -103,14 +139,14 @@ def _toml(data: bytes) -> Any:
     text = "\n".join(data.decode("utf-8-sig").splitlines())
     with suppress(tomllib.TOMLDecodeError):
         return tomllib.loads(text)
-    return unquoted(tomllib.loads(_BARE_VALUE.sub(quoted, text)))
+    return unquoted(tomllib.loads(_ASSIGNMENT.sub(quoted, text)))
 
 
 def _yaml(data: bytes) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
-        """YAML 1.1 reads 3e-4 and None as text, and lets a repeated key win in silence."""
+        """YAML 1.1 reads 3e-4 as text and 12:30 as 750, and lets a repeated key win unseen."""
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             keys = [key.value for key, _ in node.value]
@@ -122,7 +158,8 @@ def _yaml(data: bytes) -> Any:
     def plain_text(loader: Any, node: Any) -> Any:
         return node.value if node.style else parse_value(node.value)
 
-    Loader.add_constructor("tag:yaml.org,2002:str", plain_text)
+    for kind in ("str", "int", "float", "timestamp"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{kind}", plain_text)
     try:
         return yaml.load(data, Loader)
     except yaml.YAMLError as error:

@@ -1,8 +1,11 @@
 """A run's whole state, and how it is written and read back."""
 
-import json
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,13 +25,14 @@ from trimtab.training.progress import Progress
 class Training:
     learner_state: Tree
     statistics: Statistics
-    running: Array  # each environment's return and length so far
+    running: Array  # see `episodes.track`
     best: Weights | None = None  # until a first evaluation, the last policy is the best
     progress: Progress = field(default_factory=Progress)
     collector: dict[str, Array] | None = None  # as read from a checkpoint
     record_lengths: dict[str, int] = field(default_factory=dict)
     chunks: rings.Chunks = field(default_factory=dict)
     file: Path | None = None  # the checkpoint that was last read or written
+    whole: bool = True  # False if part of the replay buffer was lost
 
     def last(self, learner: Learner) -> Weights:
         scaling = self.statistics.scaling(learner.actor.features)
@@ -38,7 +42,7 @@ class Training:
 def _blank(plan: Plan, learner: Learner) -> Training:
     state = learner.init(seeds.generator(plan.manifest.seed, seeds.Purpose.WEIGHTS))
     return Training(
-        state, Statistics.empty(learner.actor.features), np.zeros((2, plan.settings.n_envs))
+        state, Statistics.empty(learner.actor.features), np.zeros((3, plan.settings.n_envs))
     )
 
 
@@ -55,13 +59,17 @@ def first(plan: Plan, learner: Learner) -> Training:
 def latest(path: Path, plan: Plan, learner: Learner) -> tuple[Training, Manifest]:
     blank = _blank(plan, learner)
 
-    def read(snapshot: snapshots.Snapshot) -> tuple[Training, Manifest]:
+    lost: list[files.Damaged] = []
+
+    def read(snapshot: snapshots.Snapshot, on_damage: Any = None) -> tuple[Training, Manifest]:
         arrays, about = snapshot.arrays, snapshot.about
         state = trees.restored(
             rings.without_data(blank.learner_state), trees.under("learner", arrays)
         )
         training = Training(
-            rings.filled(state, blank.learner_state, path / folder.CHECKPOINTS, about["chunks"]),
+            rings.filled(
+                state, blank.learner_state, path / folder.CHECKPOINTS, about["chunks"], on_damage
+            ),
             trees.restored(blank.statistics, trees.under("statistics", arrays)),
             arrays["running"].copy(),
             snapshot.weights("best") if about["progress"]["selection"]["top_returns"] else None,
@@ -70,10 +78,17 @@ def latest(path: Path, plan: Plan, learner: Learner) -> tuple[Training, Manifest
             about["record"],
             about["chunks"],
             snapshot.file,
+            whole=not lost,
         )
         return training, snapshot.manifest
 
-    return snapshots.newest(path, folder.checkpoints(path), read)
+    with suppress(snapshots.NothingWhole):
+        return snapshots.newest(path, folder.checkpoints(path), read)
+    # Both checkpoints share their older replay chunks. The weights matter more than those.
+    found = snapshots.newest(path, folder.checkpoints(path), partial(read, on_damage=lost.append))
+    message = f"{lost[0]} Going on without that part of the replay buffer, or what came before it."
+    warnings.warn(message, snapshots.DamageWarning, stacklevel=2)
+    return found
 
 
 def save(path: Path, manifest: Manifest, training: Training, learner: Learner) -> None:
@@ -114,8 +129,7 @@ def save(path: Path, manifest: Manifest, training: Training, learner: Learner) -
 def describe(path: Path, manifest: Manifest) -> None:
     """Write the two files that people read. The settings are a config for `train`."""
     config = {"algo": manifest.algo, "steps": manifest.steps, "seed": manifest.seed}
-    args = json.loads(json.dumps(trust.saved_args(manifest.env), default=repr))
     files.write_json(
-        path / folder.SETTINGS, config | ({"env_args": args} if args else {}) | manifest.settings
+        path / folder.SETTINGS, config | trust.args_for_config(manifest.env) | manifest.settings
     )
     files.write_json(path / folder.MANIFEST, manifest.model_dump(mode="json"))

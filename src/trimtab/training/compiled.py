@@ -55,7 +55,11 @@ class Simulation:
         values, pixels = interface.observations.trace(jnp, self.env.observe(state))
         if interface.masked:
             mask = self.env.action_mask(state)
-            mask = jnp.ones(interface.actions.n_options) if mask is None else jnp.ravel(mask) != 0
+            mask = (
+                jnp.ones(interface.actions.n_options)
+                if mask is None
+                else interface.actions.widened(mask)
+            )
             values = jnp.concatenate([values, mask], dtype=np.float32)
         return Frame(values, pixels)
 
@@ -64,8 +68,7 @@ class Simulation:
         return lambda *inputs: self.actor.act(params, weights.scaling, *inputs)[0]
 
     def begin(self, keys: Array) -> Running:
-        # A weak type, from a bare Python number, would change at the first step and recompile.
-        state = jax.tree.map(lambda x: x.astype(x.dtype), jax.vmap(self.env.reset)(as_key(keys)))
+        state = jax.vmap(self.env.reset)(as_key(keys))
         frame = self.actor.interface.begin(jax.vmap(self._seen)(state))
         return Running(state, frame, jnp.zeros(len(keys), np.int32))
 
@@ -75,7 +78,6 @@ class Simulation:
         interface, age = self.actor.interface, now.age + 1
         taken = interface.actions.batch(action)
         state, reward, terminated = jax.vmap(self.env.step)(now.state, taken, as_key(keys))
-        state = jax.tree.map(lambda new, old: new.astype(old.dtype), state, now.state)
         reward, terminated = reward.reshape(-1).astype(np.float32), terminated.reshape(-1) != 0
         seen = jax.vmap(self._seen)(state)
         if interface.masked:  # an episode may end because no action is left
@@ -222,6 +224,9 @@ class Compiled:
         steps = Columns.of(learner.interface, segment)
         if not all_finite(segment.table):
             self._blame(steps)
+        masks = learner.interface.mask(steps.frame)
+        if masks is not None and not learner.interface.actions.has_legal_action(masks).all():
+            raise Fault("the compiled environment's action mask allows no action in mid-episode")
         finals = {key: np.asarray(x, float)[:length][steps.ended] for key, x in infos.items()}
         return state, Gathered(segment, finals, report)
 

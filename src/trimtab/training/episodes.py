@@ -20,7 +20,10 @@ class Finished(NamedTuple):
 
 
 def track(running: Array, steps: Columns) -> Finished:
-    """`running` holds each environment's return and length so far, and is brought up to date."""
+    """`running` holds each environment's return and length so far, and its previous return.
+
+    It is brought up to date.
+    """
     length, n_envs = steps.reward.shape
     # Laid out by environment, a piece of an episode is one run of entries.
     first = steps.first.T > 0
@@ -31,12 +34,13 @@ def track(running: Array, steps: Columns) -> Finished:
     sums = np.add.reduceat(
         np.array([steps.reward.T, steps.real.T], float).reshape(2, -1), begin, axis=1
     )
-    sums += running[:, env] * ~first[env, begin % length]
+    sums += running[:2, env] * ~first[env, begin % length]
     time = last % length
-    running[...] = sums[:, time == length - 1]
+    running[:2] = sums[:, time == length - 1]
     terminated = steps.terminated[time, env] > 0
     ended = np.flatnonzero(terminated | (steps.truncated[time, env] > 0))
     ended = ended[np.argsort(time[ended], kind="stable")]
+    running[2, env[ended]] = sums[0, ended]
     return Finished(
         (time[ended] + 1) * n_envs, sums[0, ended], sums[1, ended].astype(int), terminated[ended]
     )

@@ -1,7 +1,8 @@
 """Steps a share of a run's Python environments with frozen weights. It never imports JAX."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from trimtab.envs.interface import Frame
 from trimtab.envs.pool import Pool
 from trimtab.envs.segment import Segment
 from trimtab.envs.setup import Setup
+from trimtab.errors import InputError
 from trimtab.nets.actor import Acting, Actor, Weights
 from trimtab.training.episodes import Played
 
@@ -34,6 +36,7 @@ class Position(NamedTuple):
 
     episode: list[int]  # how many it has begun before this one
     actions: list[Array]
+    previous: list[Array]  # the actions of the episode before
     frame: Frame
 
 
@@ -44,7 +47,8 @@ class Host:
         self._job, self._indices = job, indices
         self._first_seed = seeds.first_episode_seed(job.seed, seeds.Purpose.ENVIRONMENT)
         self._episode = [0] * len(indices)
-        self._envs = job.setup.build(self._first_seed + index for index in indices)
+        self._envs = job.setup.build(len(indices))
+        self._previous: list[Any] = []
         self._scoring_envs: list[Any] = []
         self._pool = job.setup.pool(self._envs) if self._envs else None
         self._scoring_pool: Pool | None = None
@@ -61,25 +65,37 @@ class Host:
         return [seeds.wrapped(first + place + stride * self._episode[place]) for place in places]
 
     def begin(self, episode: list[int]) -> None:
-        self._episode = list(episode)
+        self._episode, self._previous = list(episode), [[] for _ in episode]
         self.pool.start(self._seeds(range(len(episode))))
 
-    def replay(self, episode: list[int], actions: list[Array]) -> tuple[Frame, Array]:
-        """Redo the episodes in progress. Gives the frames and the returns that they come to."""
-        assert isinstance(self.pool, Instances)
-        self._episode = list(episode)
-        try:
-            returns = self.pool.replay(self._seeds(range(len(episode))), actions, self._beat)
-        except Fault:  # the saved actions can be illegal in an episode that went another way
-            returns = np.full(len(episode), np.nan)
-        return self.pool.now.frame, returns
+    def replay(
+        self, episode: list[int], actions: list[Array], previous: list[Array]
+    ) -> tuple[Frame, Array]:
+        """Redo the episodes in progress, and before them the last finished ones.
+
+        Gives the frames that they come to, and the returns of both. A finished episode shows up
+        state that is carried between episodes, even where the current one has not yet.
+        """
+        pool, returns = self.pool, np.full((2, len(episode)), np.nan)
+        assert isinstance(pool, Instances)
+        with suppress(Fault):  # saved actions can be illegal in an episode that went another way
+            for back, taken in ((1, previous), (0, actions)):
+                self._episode = [number - back for number in episode]
+                returns[back] = pool.replay(self._seeds(range(len(episode))), taken, self._beat)
+        self._previous = list(previous)
+        return pool.now.frame, returns
 
     def _beat(self) -> None:
         self.pulse += 1
 
     def position(self) -> Position:
-        actions = [self.pool.actions_so_far(place) for place in range(self.pool.size)]
-        return Position(self._episode, actions, self.pool.now.frame)
+        pool = self.pool
+        actions = [pool.actions_in(pool.trail(place), place) for place in range(pool.size)]
+        previous = [
+            pool.actions_in(taken, place) if isinstance(taken, list) else taken
+            for place, taken in enumerate(self._previous)
+        ]
+        return Position(self._episode, actions, previous, pool.now.frame)
 
     def collect(
         self, weights: Weights, noise: Array, explore: float
@@ -105,6 +121,7 @@ class Host:
                     segment.put(time, pool.row)
                 for place in ended:
                     self._episode[place] += 1
+                    self._previous[place] = pool.trail(place)
                     if pool.final_info[place]:
                         infos.append((time, self._indices[place], pool.final_info[place]))
                 pool.proceed(ended, self._seeds(ended) if ended else ())
@@ -115,23 +132,32 @@ class Host:
         return segment, infos
 
     def evaluate(self, weights: Weights, episode_seeds: Sequence[int]) -> Played:
-        job = self._job
-        assert job.scoring is not None
-        shares = job.scoring is job.setup and job.setup.traits.single and self._pool is not None
-        if self._scoring_pool is None and not shares:
-            count = (
-                max(2, SCORING_ENVS * len(self._indices) // job.n_envs)
-                if self._envs
-                else SCORING_ENVS
-            )
-            self._scoring_envs = job.scoring.build([self._first_seed] * count)
-            self._scoring_pool = job.scoring.pool(self._scoring_envs)
-        played = play(
-            self._scoring_pool or self.pool, job.actor, weights, episode_seeds, self._beat
-        )
-        if shares:
+        pool = self._scoring_pool = self._scoring_pool or self._pool_for_scoring()
+        try:
+            played = play(pool, self._job.actor, weights, episode_seeds, self._beat)
+        except Fault as fault:
+            assert self._job.scoring is not None
+            fault.problem = f"while evaluating on {self._job.scoring.source.label}, {fault.problem}"
+            raise
+        if pool is self._pool:
             self.begin([episode + 1 for episode in self._episode])
         return played
+
+    def _pool_for_scoring(self) -> Pool:
+        """Environments of its own if there can be more, so that training's are not cut off."""
+        job = self._job
+        assert job.scoring is not None
+        can_share = job.scoring is job.setup and self._pool is not None
+        if can_share and job.setup.traits.single:
+            return self.pool
+        share = SCORING_ENVS * len(self._indices) // job.n_envs if self._envs else SCORING_ENVS
+        try:
+            self._scoring_envs = job.scoring.build(max(2, share), fewer_will_do=True)
+        except InputError:
+            if not can_share:
+                raise
+            return self.pool
+        return job.scoring.pool(self._scoring_envs)
 
     def close(self) -> None:
         self._job.setup.close(self._envs)
@@ -150,6 +176,7 @@ def play(
 
     Episodes run in waves. Taking the first to finish instead would favour short ones.
     """
+    actor = replace(actor, interface=pool.interface)  # this one may have masks
     played, act = Played(), Acting(actor, pool.now.frame, weights, None, False)
     for start in range(0, len(episode_seeds), pool.size):
         wave = episode_seeds[start : start + pool.size]

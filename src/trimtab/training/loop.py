@@ -43,7 +43,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.progress, self.budget = self.training.progress, self.plan.manifest.steps
-        self._clock = time.perf_counter()
+        self._clock, self.stopped = time.perf_counter(), False
         self.saved_step, self._saved_at, self._save_took = self.progress.steps, self._clock, 0.0
         settings = self.plan.settings
         self._selects = bool(self.plan.scoring and settings.eval_every)
@@ -54,12 +54,13 @@ class Loop:
             cost = selection.TRIAL_EPISODES * int(guess.mean_length) if guess else 0
             self.progress.selection.schedule(settings, 0, self.budget, cost, self._compiled_trials)
 
-    def train(self, stop: StopRequest) -> bool:
-        """Go on to the end of the budget, and say whether that was reached."""
+    def train(self, stop: StopRequest, until: float) -> None:
+        """Go on to a share of the budget, for at least one round, unless told to stop."""
         progress, stopped = self.progress, False
+        goal = min(self.budget, max(until * self.budget, progress.steps + 1))
         upcoming = self._next_round()
         self.collector.anticipate(self.training.learner_state, upcoming)
-        while progress.steps < self.budget and not stopped and not stop.asked:
+        while progress.steps < goal and not stopped and not stop.asked:
             work, gathered = upcoming, self._learn(upcoming)
             done, tried = progress.steps >= self.budget, False
             upcoming = self._next_round()
@@ -79,8 +80,8 @@ class Loop:
             if not (done or stopped) and self._checkpoint_due():
                 self.save()
         stop.take_your_time()
+        self.stopped = stopped
         self.save()
-        return progress.steps >= self.budget
 
     def _tick(self) -> None:
         now = time.perf_counter()

@@ -27,7 +27,7 @@ from trimtab.runs.manifest import EnvRecord, Manifest
 from trimtab.settings import resolve
 from trimtab.settings.schema import ALGORITHMS, Settings
 from trimtab.training import memory
-from trimtab.training.probe import probe
+from trimtab.training.probe import Probed, probe
 
 _LIBRARIES = ("trimtab", "jax", "jaxlib", "optax", "numpy", "gymnasium")
 
@@ -42,6 +42,7 @@ class Request:
     eval_env: EnvSource | None = None
     network: Callable[..., Any] | None = None
     workers: int | None = None
+    searched: tuple[str, ...] = ()  # settings that `auto` must allow for, though not yet given
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Plan:
 
 
 def new_plan(request: Request) -> Plan:
-    source = _with_limit(request.env, request.given.get("max_episode_steps"))
+    source = objects_of(request).env
     with habits.seeded_globals(request.seed):
         env = source.build()
     held = [] if source.is_instance else [env]
@@ -77,14 +78,20 @@ def new_plan(request: Request) -> Plan:
     return plan
 
 
+def objects_of(request: Request) -> trust.Objects:
+    env = _with_limit(request.env, request.given.get("max_episode_steps", "auto"))
+    return trust.Objects(env, request.eval_env, request.network)
+
+
 def _with_limit(source: EnvSource, limit: Any) -> EnvSource:
-    """A given time limit replaces a registered one, which would otherwise still cut in."""
+    """A given time limit, or none, replaces a registered one, which would still cut in."""
     spec = source.target
     if not isinstance(spec, EnvSpec) or atari.is_atari(spec) or not spec.max_episode_steps:
         return source
-    if not isinstance(limit, int | float) or isinstance(limit, bool) or limit < 1:
+    if limit is not None and (type(limit) not in (int, float) or limit < 1):
         return source
-    return dataclasses.replace(source, args=source.args | {"max_episode_steps": int(limit)})
+    steps = -1 if limit is None else int(limit)  # -1 is Gymnasium's word for none
+    return dataclasses.replace(source, args=source.args | {"max_episode_steps": steps})
 
 
 def _decide(request: Request, env: Any) -> Plan:
@@ -99,8 +106,6 @@ def _decide(request: Request, env: Any) -> Plan:
     )
     preset = {name: value for name, value in preset.items() if name not in (*given, "steps")}
     settings = resolve.resolve(algo, given, defaults | preset)
-    if (request.workers or 0) > settings.n_envs and "n_envs" not in given:
-        settings = _fitted(request, settings, defaults | preset, request.workers or 1)
     catalog.require(algo, observed, acted, settings.history)
     if request.network and "net_arch" not in type(settings).model_fields:
         raise InputError(f"{algo} has no network to replace. Choose another algorithm.")
@@ -118,38 +123,47 @@ def _decide(request: Request, env: Any) -> Plan:
         settings = _fitted(request, settings, defaults | preset, getattr(env, "num_envs", 1))
 
     interface = Interface(observed, acted, catalog.style(algo), settings.history)
-    try:
-        probed = probe(source, env, interface, settings, budget, request.seed)
-    except Fault as fault:
-        message = f"{source.label} failed in a trial of random play, before training: {fault}"
-        raise InputError(message, fault.user_traceback) from fault.__cause__
-    traits = dataclasses.replace(probed.traits, single=single, vector=is_vector(env))
+    interface = dataclasses.replace(interface, tabular=algo == "q-learning")
+    probed = _probed(source, env, interface, settings, budget, request.seed)
+    traits = dataclasses.replace(probed.traits, single=single)
     setup = Setup(source.holding(env) if single else source, probed.interface, traits)
     settings = memory.fitted(settings, probed.interface, given)
-    scoring = _scoring(request.eval_env, setup, settings)
+    notes += probed.notes + interface.actions.notes()
+    scoring, other, played = (
+        setup if settings.eval_episodes else None,
+        request.eval_env,
+        probed.played,
+    )
+    if other and other.is_instance and _inner(other.target) is _inner(env):
+        if other.target is not env:
+            raise InputError(
+                "eval_env wraps the very environment that trains. Give another, or none."
+            )
+        other = None
+    if other and scoring:
+        scoring, tried = fitting_setup(other, probed.interface, settings, budget, request.seed)
+        played, probed.steps = tried.played, probed.steps + tried.steps
 
     manifest = Manifest(
         id=uuid.uuid4().hex,
         env=trust.record_of(source, traits),
-        eval_env=trust.record_of(request.eval_env, scoring.traits)
-        if request.eval_env and scoring
-        else None,
+        eval_env=trust.record_of(other, scoring.traits) if other and scoring else None,
         algo=algo,
         seed=request.seed,
         steps=budget,
         settings=settings.model_dump(mode="json"),
         preset=preset,
         compiled=compiled,
-        notes=notes + probed.notes,
+        notes=notes,
         policy={},
-        random_play=probed.played.evaluation() if probed.played.returns else None,
+        random_play=played.evaluation() if played.returns else None,
         probe_steps=probed.steps,
         step_seconds=probed.step_seconds,
         versions={"python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
     )
     twin = twins.compiled_form(source, env) if compiled else None
-    objects = trust.Objects(source, request.eval_env, request.network)
+    objects = trust.Objects(source, scoring.source if other and scoring else None, request.network)
     plan = Plan(manifest, settings, setup, scoring, objects, twin, probed.sample)
     manifest.policy = plan.learner().actor.describe()
     return plan
@@ -164,7 +178,9 @@ def _algorithm(
     # Of those that suit the spaces, take the first that has all that the user has set.
     for algo, reason in choices:
         has = ALGORITHMS[algo].model_fields
-        fits = request.given.keys() <= has.keys() and request.given.get("history", 1) == 1
+        fits = {*request.given, *request.searched} <= has.keys() and request.given.get(
+            "history", 1
+        ) == 1
         if algo == choices[-1][0] or (fits and not request.network):
             return algo, [f"Chose {algo}: {reason}."]
     raise AssertionError("there is always a last choice")
@@ -173,15 +189,18 @@ def _algorithm(
 def _defaults(
     request: Request, algo: str, interface: Interface
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings for this kind of observation, and those tuned for this very environment."""
+    """The settings for this kind of space, and those tuned for this very environment."""
     source = request.env
-    defaults = resolve.preset("images", algo) if interface.n_pixels else {}
+    defaults = resolve.preset("continuous", algo) if interface.actions.n_continuous else {}
+    defaults |= resolve.preset("images", algo) if interface.n_pixels else {}
     if not source.is_shipped or request.given.get("preset") is False:
         return defaults, {}
     if atari.is_atari(source.target):
         whole_game = {"max_episode_steps": atari.LONGEST_GAME}
         return defaults | whole_game, resolve.preset("atari", algo) if interface.n_pixels else {}
-    return defaults, {} if source.args else resolve.preset(source.label, algo)
+    return defaults, {} if source.args.keys() - {"max_episode_steps"} else resolve.preset(
+        source.label, algo
+    )
 
 
 def _try_a_second(source: EnvSource, env: Any, notes: list[str]) -> tuple[EnvSource, bool]:
@@ -195,10 +214,14 @@ def _try_a_second(source: EnvSource, env: Any, notes: list[str]) -> tuple[EnvSou
     except InputError as error:
         notes.append(f"A second instance failed, so one trains and evaluates. {error}")
         return source, True
-    if getattr(second, "unwrapped", second) is getattr(env, "unwrapped", env):
+    if _inner(second) is _inner(env):
         return source.holding(env), True
     close_all([second])
     return source, False
+
+
+def _inner(env: Any) -> Any:
+    return getattr(env, "unwrapped", env)
 
 
 def _fitted(
@@ -219,37 +242,39 @@ def _fitted(
     return resolve.resolve(settings.algo, request.given, defaults | fitted)
 
 
-def _scoring(other: EnvSource | None, setup: Setup, settings: Settings) -> Setup | None:
-    if not settings.eval_episodes:
-        return None
-    if other is None:
-        return setup
-    return fitting_setup(other, setup.interface, setup.traits, settings)
+def _probed(source: EnvSource, env: Any, *what: Any) -> Probed:
+    try:
+        return probe(source, env, *what)
+    except Fault as fault:
+        message = f"{source.label} failed in a trial of random play, before any work: {fault}"
+        raise InputError(message, fault.user_traceback) from fault.__cause__
 
 
 def fitting_setup(
-    source: EnvSource, interface: Interface, like: Traits, settings: Settings
-) -> Setup:
+    source: EnvSource, interface: Interface, settings: Settings, budget: int, seed: int
+) -> tuple[Setup, Probed]:
     """A policy's setup for an environment that it was not trained on. Its spaces must fit."""
-    setup = Setup(source, interface, dataclasses.replace(like, single=source.is_instance))
-    envs = setup.build([0])
-    limit = habits.declared_limit(envs[0]) if settings.max_episode_steps == "auto" else None
-    seeded = habits.takes_seed(getattr(envs[0], "unwrapped", envs[0]))
-    setup.close(envs)
-    global_random = like.global_random if seeded else ("numpy", "random")
-    traits = dataclasses.replace(
-        setup.traits,
-        limit=limit or like.limit,
-        global_random=global_random,
-        vector=is_vector(envs[0]),
-    )
-    return dataclasses.replace(setup, traits=traits)
+    source = _with_limit(source, settings.max_episode_steps)
+    trial = Setup(source, interface, Traits(0, seed=seed))
+    envs = trial.build(1)
+    try:
+        probed = _probed(source, envs[0], interface, settings, budget, seed)
+    finally:
+        trial.close(envs)
+    return _setup(source, interface, probed.traits), probed
 
 
 def saved_setup(record: EnvRecord, source: EnvSource, interface: Interface) -> Setup:
-    single = record.single or source.is_instance
+    return _setup(source, interface, Traits(**record.model_dump(include=set(vars(Traits(0))))))
+
+
+def _setup(source: EnvSource, interface: Interface, traits: Traits) -> Setup:
+    masked = interface.masked or traits.masks == "read"
+    single = traits.single or source.is_instance
     return Setup(
-        source, interface, Traits(record.limit, record.global_random, single, record.vector)
+        source,
+        dataclasses.replace(interface, masked=masked),
+        dataclasses.replace(traits, single=single),
     )
 
 
@@ -261,7 +286,7 @@ def resumed_plan(manifest: Manifest, objects: trust.Objects) -> Plan:
     settings, interface = saved_settings(manifest), Interface(**manifest.policy["interface"])
     setup, twin = saved_setup(manifest.env, objects.env, interface), None
     if manifest.compiled:
-        envs = setup.build([0])
+        envs = setup.build(1)
         if not twins.can_compile(setup.source, envs[0]):
             raise InputError(f"The run was compiled, but {setup.source.label} has no JAX version.")
         twin = twins.compiled_form(setup.source, envs[0])

@@ -15,6 +15,7 @@ from trimtab.envs.pool import Pool
 from trimtab.envs.segment import Columns, Segment
 from trimtab.envs.setup import Setup, Traits
 from trimtab.envs.source import EnvSource
+from trimtab.envs.vector import is_vector
 from trimtab.settings.schema import Settings
 from trimtab.training.episodes import Played
 
@@ -48,7 +49,7 @@ def probe(
     looks_for_masks = settings.action_masks is not False and bool(interface.actions.choices)
     trial = dataclasses.replace(interface, masked=looks_for_masks, history=1)
     seeded = habits.takes_seed(getattr(env, "unwrapped", env))
-    traits = Traits(known_limit, () if seeded else ("numpy", "random"))
+    traits = Traits(known_limit, () if seeded else ("numpy", "random"), seed=seed)
     pool = Setup(source, trial, traits).pool([env])
 
     if wanted == "auto":
@@ -65,7 +66,10 @@ def probe(
     if limit == "auto":
         known_limit = _found_limit(probed)
     masked = looks_for_masks and (pool.saw_mask or settings.action_masks is True)
-    probed.traits = Traits(known_limit, global_random)
+    masks: Any = "read" if masked else "none seen" if looks_for_masks else "ignored"
+    probed.traits = Traits(
+        known_limit, global_random, vector=is_vector(env), masks=masks, seed=seed
+    )
     probed.interface = dataclasses.replace(interface, masked=masked, planes=interface.history)
     if rows is not None:
         _study(probed, Columns.of(trial, rows))

@@ -30,7 +30,7 @@ def _map(function: Callable[[str, Ring], Ring], state: Tree) -> Tree:
 
 
 def without_data(state: Tree) -> Tree:
-    return _map(lambda _, ring: Ring(None, ring.written), state)
+    return _map(lambda _, ring: ring._replace(data=None), state)
 
 
 def _file(folder: Path, name: str, start: int, end: int) -> Path:
@@ -52,8 +52,12 @@ def save(folder: Path, state: Tree, before: Chunks) -> Chunks:
     def save_ring(name: str, ring: Ring) -> Ring:
         written = int(ring.written)
         oldest, length = max(0, written - len(ring.data)), _chunk_length(ring)
-        spans = chunks[name] = [(a, b) for a, b in before.get(name, []) if b > oldest]
-        for start in range(spans[-1][1] if spans else oldest, written, length):
+        spans = chunks[name] = [
+            (a, b) for a, b in before.get(name, []) if b > max(oldest, int(ring.floor))
+        ]
+        for start in range(
+            spans[-1][1] if spans else max(oldest, int(ring.floor)), written, length
+        ):
             end = min(start + length, written)
             # On a CPU this is a view, so only the new entries are copied.
             entries = np.asarray(ring.data)[np.arange(start, end) % len(ring.data)]
@@ -76,7 +80,11 @@ def _writer() -> Callable[..., Array]:
 
 
 def filled(
-    state: Tree, blank: Tree, folder: Path | None = None, chunks: Chunks | None = None
+    state: Tree,
+    blank: Tree,
+    folder: Path | None = None,
+    chunks: Chunks | None = None,
+    on_damage: Callable[[files.Damaged], None] | None = None,
 ) -> Tree:
     """`state` with rings shaped as in `blank`, filled in place so that none is held twice."""
     shapes: dict[str, Ring] = {}
@@ -88,12 +96,18 @@ def filled(
         for start, end in (chunks or {}).get(name, []):
             assert folder is not None
             entries = np.zeros((length, *template.shape[1:]), template.dtype)
-            entries[: end - start] = files.read_arrays(_file(folder, name, start, end))[0][
-                "entries"
-            ]
+            try:
+                entries[: end - start] = files.read_arrays(_file(folder, name, start, end))[0][
+                    "entries"
+                ]
+            except files.Damaged as damage:
+                if on_damage is None:
+                    raise
+                on_damage(damage)
+                ring = ring._replace(floor=np.int32(end))
             numbers = np.arange(start, start + length)
             places = np.where(numbers < end, numbers % len(data), len(data)).astype(np.int32)
             data = _writer()(data, places, entries).block_until_ready()
-        return Ring(data, ring.written)
+        return ring._replace(data=data)
 
     return compiling.on_device(_map(fill, state))

@@ -1,6 +1,5 @@
 """One sitting of a run: it takes the folder, starts the environments, and cleans up after."""
 
-import shlex
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from trimtab.training import checkpoints, workers
 from trimtab.training.checkpoints import Training
 from trimtab.training.collector import Collector
 from trimtab.training.compiled import Compiled
+from trimtab.training.helpers import Helper, Process, WorkerDied
 from trimtab.training.host import Host, Job
 from trimtab.training.loop import Loop
 from trimtab.training.plan import Plan
@@ -44,12 +44,25 @@ class Observer(Protocol):
     def note(self, text: str) -> None: ...
 
 
+class Silent:
+    def begin(self, manifest: Manifest, path: Path, step: int, device: str, workers: int) -> None:
+        pass
+
+    def row(self, metrics: dict[str, float]) -> None:
+        pass
+
+    def note(self, text: str) -> None:
+        pass
+
+
 @dataclass
 class Session:
     plan: Plan
     observer: Observer
     callback: Callable[[dict[str, float]], Any] | None
     n_workers: int | None
+    until: float = 1.0  # the share of the budget at which to pause, with no evaluation
+    remote: Callable[[int], Helper] | None = None  # makes workers on a cluster
     resumed_from: int | None = None
     exact: bool | None = None
 
@@ -71,7 +84,7 @@ class Session:
             self._finish(path, training, ready, stop)
         return path
 
-    def resume(self, path: Path, budget: int | None) -> None:
+    def resume(self, path: Path, budget: int | None) -> Path:
         with self._resources() as stack:
             stack.enter_context(folder.locked(path))
             training, manifest = checkpoints.latest(path, self.plan, self._learner)
@@ -87,6 +100,7 @@ class Session:
             self.plan.manifest = manifest.model_copy(update={"status": "training", "outcome": None})
             ready = self._collecting(training)
             self._finish(path, training, ready, stack.enter_context(StopRequest()))
+        return path
 
     def _resources(self) -> ExitStack:
         stack = ExitStack()
@@ -106,35 +120,43 @@ class Session:
         else:
             collector = Stepped(learner, hosts, plan.setup.traits.replayable)
         try:
-            exact = collector.begin(training.collector, training.running[0])
-        except (Fault, workers.WorkerDied) as fault:
+            exact = collector.begin(training.collector, training.running[::2])
+        except (Fault, WorkerDied) as fault:
             message = f"{plan.manifest.env.label} could not start its episodes: {fault}"
             raise InputError(message, getattr(fault, "user_traceback", "")) from fault.__cause__
         if training.collector is not None:
-            self.exact = exact and self.exact is not False
+            self.exact = exact and training.whole and self.exact is not False
         return collector, hosts
 
     def _hosts(self, job: Job, training: Training) -> Host | workers.Workers:
         plan, wanted = self.plan, self.n_workers
         setups = [setup for setup in (plan.setup, plan.scoring) if setup]
         movable = all(setup.traits.replayable for setup in setups) and not plan.twin
-        if wanted and wanted > 1 and not movable:
+        if (self.remote or (wanted and wanted > 1 and not plan.twin)) and not movable:
             raise InputError(
-                f"workers={wanted} needs an environment that each worker can build for itself:"
-                " an id, a class or a factory, and neither a vector environment nor a compiled one."
+                "Workers need an environment that each can build for itself: an id, a class or a"
+                " factory, and neither a vector environment nor a compiled one."
             )
-        if wanted and wanted > job.n_envs:
-            raise InputError(
-                f"workers={wanted} needs as many environments, but n_envs={job.n_envs}."
+        # Asking for workers changes no result, so it changes no setting either.
+        if wanted and wanted > 1 and plan.twin:
+            self.observer.note("A compiled run needs no workers. To use them: --set compiled=false")
+            wanted = 1
+        elif wanted and wanted > job.n_envs:
+            advice = f"To use {wanted} workers: --set n_envs={wanted}"
+            self.observer.note(
+                f"Each worker needs an environment, and n_envs={job.n_envs}. {advice}"
             )
+            wanted = job.n_envs
         remaining = plan.manifest.steps - training.progress.steps
         count = wanted or 1
         if movable and not wanted:
             pace = self._learner.segment_size, plan.manifest.step_seconds
             count = workers.worthwhile(job, remaining, *pace)
-        if count > 1:
+        if count > 1 or self.remote:
             try:
-                started = workers.Workers(job, count, plan.settings.step_timeout)
+                started = workers.Workers(
+                    job, count, plan.settings.step_timeout, self.remote or Process
+                )
                 self._count = count
                 return started
             except (Fault, TrimtabError) as error:
@@ -150,7 +172,7 @@ class Session:
                 loop = Loop(path, self.plan, self._learner, training, *ready, record, self._on_row)
                 try:
                     return self._run(loop, stop, announce=not replacements)
-                except workers.WorkerDied as death:
+                except WorkerDied as death:
                     if replacements == MOST_REPLACEMENTS:
                         raise _failure(loop, f"{death}, as had three before it.") from None
                     self.observer.note(
@@ -175,9 +197,12 @@ class Session:
             self.observer.begin(
                 manifest, path, loop.progress.steps, compiling.device_name(), self._count
             )
-        reached = loop.train(stop)
+        loop.train(stop, self.until)
         if stop.asked:
             raise KeyboardInterrupt
+        reached = loop.progress.steps >= manifest.steps
+        if not (reached or loop.stopped):
+            return
         stop.asked = True  # all is saved, so from here a signal can interrupt at once
         manifest.outcome = loop.outcome()
         manifest.status = "finished" if reached else "stopped"
@@ -197,7 +222,7 @@ def _way_on(loop: Loop) -> str:
         return "Nothing was saved yet."
     return (
         f"The checkpoint of step {loop.saved_step:,} is safe. Go on with:"
-        f" trimtab resume {shlex.quote(str(loop.path))}"
+        f" {folder.resume_command(loop.path)}"
     )
 
 
@@ -209,6 +234,7 @@ def _failure(loop: Loop, problem: str, step: int = 0, user_traceback: str = "") 
 def _explained(loop: Loop, error: Fault | RunError) -> RunError:
     if isinstance(error, Diverged):
         advice = "Train again with a lower learning_rate, and with scaling and max_grad_norm on."
+        advice += " If rewards pass 1e15, set reward_scale too."
         return _failure(loop, f"the optimiser diverged: {error}. {advice}")
     if not isinstance(error, Fault):
         return _failure(loop, str(error))

@@ -25,27 +25,27 @@ class Stepped:
 
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
         if saved is None:
-            self._hosts.begin([0] * len(returns))
+            self._hosts.begin([0] * returns.shape[1])
             return True
-        episode = saved["episode"].tolist()
+        episode, lengths = saved["episode"].tolist(), saved["lengths"]
         if self._replayable:
-            actions = np.split(saved["actions"], np.cumsum(saved["lengths"])[:-1])
-            frame, replayed = self._hosts.replay(episode, actions)
+            taken = np.split(saved["actions"], np.cumsum(lengths)[:-1])
+            frame, replayed = self._hosts.replay(
+                episode, taken[: len(episode)], taken[len(episode) :]
+            )
             same = [x is None or np.array_equal(x, saved[n]) for n, x in frame._asdict().items()]
-            if all(same) and np.allclose(replayed, returns * (saved["lengths"] > 0), 1e-6, 0):
+            if all(same) and np.allclose(replayed, returns * (lengths > 0), 1e-6, 0):
                 return True
         self._hosts.begin([number + 1 for number in episode])
         return False
 
     def saved(self) -> dict[str, Array]:
-        episode, actions, frame = self._hosts.position()
-        shown = {name: part for name, part in frame._asdict().items() if part is not None}
-        lengths = np.array([len(taken) for taken in actions])
+        episode, actions, previous, frame = self._hosts.position()
         return {
             "episode": np.array(episode),
-            "actions": np.concatenate(actions),
-            "lengths": lengths,
-            **shown,
+            "actions": np.concatenate(actions + previous),
+            "lengths": np.array([list(map(len, each)) for each in (actions, previous)]),
+            **{name: part for name, part in frame._asdict().items() if part is not None},
         }
 
     def anticipate(self, state: Tree, work: Round) -> None:

@@ -1,4 +1,4 @@
-"""A worker process: one `Host` that takes pickled calls on standard input.
+"""A helper process: it holds one object, and takes pickled calls on standard input.
 
 It starts as a program of its own, so the user's script is never run again and needs no main guard.
 """
@@ -13,6 +13,11 @@ import time
 from contextlib import suppress
 from typing import IO, Any
 
+from threadpoolctl import threadpool_limits
+
+from trimtab.envs.faults import Fault
+from trimtab.errors import TrimtabError
+
 PULSE_SECONDS = 0.5
 GRACE_SECONDS = 2.0
 
@@ -20,6 +25,30 @@ GRACE_SECONDS = 2.0
 def send(pipe: IO[bytes], message: Any) -> None:
     pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
     pipe.flush()
+
+
+class Desk:
+    """Carries out calls. Only plain data comes back, whatever the user's code raises."""
+
+    def __init__(self) -> None:
+        self._held: Any = None
+
+    @property
+    def pulse(self) -> int:
+        return getattr(self._held, "pulse", 0)
+
+    def execute(self, method: str, args: tuple[Any, ...]) -> tuple[str, Any]:
+        try:
+            if method != "build":
+                return "result", getattr(self._held, method)(*args)
+            threadpool_limits(1, "blas")
+            build, arguments = pickle.loads(args[0])
+            self._held = build(*arguments)
+            return "result", None
+        except (Fault, TrimtabError) as error:
+            return "error", error
+        except Exception as error:
+            return "error", Fault.of(error, "a worker")
 
 
 class _Server:
@@ -30,7 +59,7 @@ class _Server:
         os.dup2(2, 1)
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._sending = threading.Lock()
-        self._host: Any = None
+        self._desk = Desk()
 
     def _answer(self, kind: str, value: Any) -> None:
         with self._sending, suppress(OSError):
@@ -49,36 +78,16 @@ class _Server:
         last = 0
         while True:
             time.sleep(PULSE_SECONDS)
-            now = self._host.pulse if self._host else 0
-            if now != last:
+            if self._desk.pulse != last:
+                last = self._desk.pulse
                 self._answer("pulse", None)
-            last = now
 
     def serve(self) -> None:
-        from threadpoolctl import threadpool_limits
-
-        from trimtab.envs.faults import Fault
-        from trimtab.errors import TrimtabError
-        from trimtab.training.host import Host
-
-        threadpool_limits(1, "blas")
         for watcher in (self._listen, self._pulse):
             threading.Thread(target=watcher, daemon=True).start()
         while call := self._inbox.get():
-            method, args = call
-            try:
-                if method == "build":
-                    sys.path[:], job, indices = args
-                    self._host, result = Host(pickle.loads(job), indices), None
-                else:
-                    result = getattr(self._host, method)(*args)
-                self._answer("result", result)
-            except (Fault, TrimtabError) as error:
-                self._answer("error", error)
-            except Exception as error:
-                self._answer("error", Fault.of(error, "a worker"))
-        if self._host:
-            self._host.close()
+            self._answer(*self._desk.execute(*call))
+        self._desk.execute("close", ())
         with suppress(OSError):
             sys.stdout.flush()
         _leave()

@@ -84,7 +84,9 @@ def closing(manifest: Manifest, path: Path, exact: bool | None) -> list[tuple[st
         )
     )
     if exact is False:
-        lines.append(("resumed", "with new episodes, since the old ones could not be played again"))
+        lines.append(
+            ("resumed", "not exactly: its episodes could not be played again, or a file was lost")
+        )
     lines.append(("saved", str(path)))
     if manifest.env.name and not manifest.policy["custom"]:
         lines.append(("next", f"trimtab play {run} --gif policy.gif"))

@@ -52,13 +52,13 @@ class AsGymnasium(gym.Env[Any, Any]):
     render_mode = "rgb_array"
 
     def __init__(self, compiled: CompiledEnv) -> None:
-        from trimtab.envs.compiled.stepwise import programs
+        from trimtab.envs.compiled.stepwise import Regular, programs
 
-        self.compiled = compiled
+        self.compiled, self._draw = Regular(compiled), compiled.render
         self.observation_space = compiled.observation_space
         self.action_space = compiled.action_space
         self._max_episode_steps = compiled.max_episode_steps
-        self._reset, self._step = programs(compiled)
+        self._reset, self._step = programs(self.compiled)
 
     def _key_data(self) -> Array:
         return self.np_random.integers(2**32, size=2, dtype=np.uint32)
@@ -79,4 +79,4 @@ class AsGymnasium(gym.Env[Any, Any]):
         return observation, reward, bool(terminated), truncated, info
 
     def render(self) -> Any:
-        return self.compiled.render(self._state)
+        return self._draw(self._state)

@@ -1,0 +1,75 @@
+"""Checks the options that the commands which train have in common."""
+
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from trimtab import seeds
+from trimtab.envs import source
+from trimtab.errors import InputError
+from trimtab.settings import spelling
+from trimtab.settings.resolve import check_algo, whole_number
+from trimtab.studies.venue import Venue
+from trimtab.training import cluster
+from trimtab.training.plan import Request
+
+MAX_STEPS = 2_000_000_000
+MAX_PROCESSES = 4096
+MAX_SEEDS = 10_000
+Callback = Callable[[dict[str, float]], Any]
+
+
+def from_config(config: Any) -> dict[str, Any]:
+    if config is None or isinstance(config, Mapping):
+        return spelling.canonical(dict(config or {}))
+    if not isinstance(config, str | PathLike):
+        raise InputError(f"config must be the path of a file, not {config!r:.80}.")
+    return spelling.read_config(Path(config).expanduser())
+
+
+def merged(config: Any, settings: dict[str, Any], **options: Any) -> dict[str, Any]:
+    """Options and settings in one table, where what is given directly wins over the config."""
+    direct = {name: value for name, value in options.items() if value is not None}
+    return from_config(config) | spelling.canonical(settings) | spelling.canonical(direct)
+
+
+def request(env: Any, given: dict[str, Any], env_args: Any, eval_env: Any, network: Any) -> Request:
+    given = dict(given)
+    if not isinstance(env_args, Mapping | None):
+        raise InputError(f"env_args must be a dict of keyword arguments, not {env_args!r:.80}.")
+    args = (given.pop("env_args", None) or {}) | dict(env_args or {})
+    seed, count = given.pop("seed", None), workers(given.pop("workers", None))
+    return Request(
+        algo=check_algo(given.pop("algo", None) or "auto"),
+        steps=steps(given.pop("steps", None)),
+        seed=whole_number(0 if seed is None else seed, "seed", 0, seeds.MAX_SEED),
+        env=source.find(env, args or None),
+        eval_env=None if eval_env is None else source.find(eval_env),
+        given=given,
+        network=network,
+        workers=count,
+    )
+
+
+def venue(out: Any, jobs: Any, ray: str | None, send: Any, callback: Callback | None) -> Venue:
+    if callback is not None and not callable(callback):
+        raise InputError("callback must be a function that takes a dict of metrics.")
+    if ray:
+        cluster.check_address(str(ray))
+    paths: Sequence[Any] = [send] if isinstance(send, str | PathLike) else send or ()
+    count = None if jobs is None else whole_number(jobs, "jobs", 1, MAX_PROCESSES)
+    return Venue(None if out is None else Path(out).expanduser(), count, ray, paths, callback)
+
+
+def steps(value: Any) -> int | None:
+    return None if value is None else whole_number(value, "steps", 1, MAX_STEPS)
+
+
+def workers(value: Any) -> int | None:
+    return None if value is None else max(1, whole_number(value, "workers", 0, MAX_PROCESSES))
+
+
+def seeds_from(first: int, count: Any, name: str = "seeds") -> list[int]:
+    count = whole_number(count, name, 1, MAX_SEEDS)
+    return [(first + offset) % (seeds.MAX_SEED + 1) for offset in range(count)]

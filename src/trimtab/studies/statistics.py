@@ -1,0 +1,78 @@
+"""Statistics over seeds (after Agarwal et al. 2021, arXiv:2108.13264), from SciPy."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from trimtab.arrays import Array
+
+LEVEL = 0.05
+FEWEST_SEEDS = 3
+
+
+def iqm(scores: Array, axis: int = 0) -> Array:
+    """The interquartile mean: one lucky or failed seed hardly moves it."""
+    return stats.trim_mean(scores, 0.25, axis=axis)
+
+
+def interval(scores: Sequence[float]) -> tuple[float, float]:
+    """A 95 % bootstrap interval for the interquartile mean.
+
+    A plain percentile interval is too narrow for few seeds, so its level is expanded as in
+    Hesterberg 2015 (arXiv:1411.5279).
+    """
+    n = len(scores)
+    if min(scores) == max(scores):
+        return scores[0], scores[0]
+    tail = stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf(LEVEL / 2, n - 1))
+    level = 1 - 2 * max(tail, 1e-4)
+    found = stats.bootstrap(
+        (scores,), iqm, confidence_level=level, method="percentile", n_resamples=4000, rng=0
+    ).confidence_interval
+    return float(found.low), float(found.high)
+
+
+class Difference(NamedTuple):
+    """Between two samples, of which `better` has the higher interquartile mean."""
+
+    better: int
+    worse: int
+    probability: float  # that a seed of the better one beats a seed of the other; ties count half
+    p_value: float  # adjusted for all the pairs compared
+
+    @property
+    def is_clear(self) -> bool:
+        return self.p_value < LEVEL
+
+
+def _p_value(higher: Sequence[float], lower: Sequence[float]) -> float:
+    """Two tests share the level: ranks withstand a failed seed, and Welch's works with three."""
+    if min(len(higher), len(lower)) < FEWEST_SEEDS:
+        return 1.0
+    with warnings.catch_warnings(action="ignore"):  # all seeds may well score the same
+        by_rank = stats.mannwhitneyu(higher, lower, alternative="greater").pvalue
+        by_mean = stats.ttest_ind(higher, lower, equal_var=False, alternative="greater").pvalue
+    # Times two for the two directions, and times two for the two tests.
+    return float(min(1.0, 4 * np.nanmin([by_rank, by_mean, 1.0])))
+
+
+def differences(samples: Sequence[Sequence[float]]) -> list[Difference]:
+    """Every pair, best first, with Holm's correction for looking at several."""
+    order = sorted(range(len(samples)), key=lambda i: (-iqm(samples[i]), -np.mean(samples[i])))
+    pairs = list(combinations(order, 2))
+    raw = np.array([_p_value(samples[a], samples[b]) for a, b in pairs])
+    adjusted, ranks = np.empty(len(pairs)), np.argsort(raw)
+    adjusted[ranks] = np.maximum.accumulate(raw[ranks] * np.arange(len(pairs), 0, -1)).clip(max=1)
+    return [
+        Difference(a, b, _wins(samples[a], samples[b]), float(p))
+        for (a, b), p in zip(pairs, adjusted, strict=True)
+    ]
+
+
+def _wins(first: Sequence[float], second: Sequence[float]) -> float:
+    with warnings.catch_warnings(action="ignore"):
+        return float(stats.mannwhitneyu(first, second).statistic / (len(first) * len(second)))

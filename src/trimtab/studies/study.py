@@ -1,0 +1,213 @@
+"""A study's folder: what was asked for, so that the same study can go on after a kill."""
+
+import ast
+import json
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import ValidationError
+
+from trimtab.envs.setup import Traits, close_all
+from trimtab.errors import InputError, Interrupted
+from trimtab.runs import files, folder, trust
+from trimtab.runs.studies import StudyManifest, Trial
+from trimtab.studies import tasks
+from trimtab.studies.executors import Executor, Spread
+from trimtab.studies.tasks import Failure, Task
+from trimtab.studies.venue import Venue
+from trimtab.training import bundles, cluster, helpers
+from trimtab.training.plan import Plan, Request, new_plan
+
+
+class Observer(Protocol):
+    def note(self, text: str) -> None: ...
+
+    def tried(self, trial: Trial, total: int) -> None: ...
+
+    def finished(
+        self, name: str, path: Path, failure: str | None, done: int, total: int
+    ) -> None: ...
+
+
+@dataclass
+class Study:
+    path: Path
+    manifest: StudyManifest
+    executor: Executor
+    observer: Observer
+    plans: list[Plan]  # one for each request that the study was opened with
+    callback: Callable[[dict[str, float]], Any] | None
+
+    def save(self) -> None:
+        files.write_json(self.path / folder.STUDY, self.manifest.model_dump(mode="json"))
+
+    def finish(self, result: dict[str, Any]) -> None:
+        self.manifest.result = result
+        self.save()
+
+    def train(
+        self, groups: dict[str, Request], seeds: Sequence[int]
+    ) -> dict[str, dict[Path, Failure | None]]:
+        """Train each group's seeds in the folder of its name, skipping runs that are finished."""
+        runs = {
+            self.path / name / f"seed-{seed}": (
+                name,
+                Task(replace(request, seed=seed), callback=self.callback),
+            )
+            for seed in seeds
+            for name, request in groups.items()
+        }
+        results: dict[str, dict[Path, Failure | None]] = {name: {} for name in groups}
+        for path, (name, _) in runs.items():
+            results[name][path] = None
+        waiting = [path for path in runs if not tasks.is_finished(path)]
+        self._compile_once([(runs[path][1], path) for path in waiting[: len(groups)]])
+
+        def record(path: Path, failure: Failure | None, done: int) -> None:
+            results[runs[path][0]][path] = failure
+            shown = path.relative_to(self.path).as_posix()
+            self.observer.finished(shown, path, failure and failure.message, done, len(runs))
+
+        done = len(runs) - len(waiting)
+        if isinstance(self.executor, Spread):
+            futures = {self.executor.submit(runs[path][1], path): path for path in waiting}
+            outcomes = ((futures[future], future.result()) for future in as_completed(futures))
+        else:
+            outcomes = (
+                (path, self.executor.submit(runs[path][1], path).result()) for path in waiting
+            )
+        for count, (path, failure) in enumerate(outcomes, done + 1):
+            record(path, failure, count)
+        return results
+
+    def _compile_once(self, leads: list[tuple[Task, Path]]) -> None:
+        """One round of one seed fills the compile cache, and the other processes read it."""
+        compiled = all(plan.manifest.compiled for plan in self.plans)
+        if compiled and self.executor.shares_disk and len(leads) < self.executor.slots:
+            for future in [
+                self.executor.submit(replace(task, until=0.0), path) for task, path in leads
+            ]:
+                future.result()
+
+
+@contextmanager
+def opened(
+    kind: str,
+    requests: Sequence[Request],
+    fixed: dict[str, Any],
+    amounts: dict[str, Any],
+    most_tasks: int,
+    venue: Venue,
+    observer: Observer,
+    common: Request | None = None,
+) -> Iterator[Study]:
+    """Check every request, take the folder, and start the executor.
+
+    `fixed` says which study this is. `amounts`, such as the number of seeds, may grow later.
+    """
+    first = common or requests[0]
+    call = repr({"algo": first.algo, "steps": first.steps, "seed": first.seed} | fixed)
+    asked = StudyManifest(
+        id=uuid.uuid4().hex,
+        kind=kind,
+        env=trust.record_of(first.env, Traits(0)),
+        eval_env=trust.record_of(first.eval_env, Traits(0)) if first.eval_env else None,
+        custom_network=first.network is not None,
+        call=call,
+        amounts=amounts,
+    )
+    if venue.out:
+        _matching(venue.out, asked)
+    with ExitStack() as stack:
+        executor: Executor | None = None
+        slots = min(venue.jobs or helpers.usable_cores(), most_tasks)
+        can_send = not (first.env.is_instance or venue.callback)
+        if slots > 1 and can_send and not venue.ray:  # they load JAX while the requests are checked
+            executor = stack.enter_context(
+                closing(Spread(helpers.Process, slots, shares_disk=True))
+            )
+        with bundles.files_read(bool(venue.ray)) as read:
+            plans = [checked(request) for request in requests]
+        if any(plan.setup.traits.single for plan in plans):
+            can_send, executor = False, None
+        if venue.ray:
+            if not can_send:
+                raise InputError(
+                    "An instance or a callback cannot go to a cluster. Pass a class or a factory."
+                )
+            nodes = stack.enter_context(
+                cluster.joined(venue.ray, first, read, venue.send, observer.note)
+            )
+            slots = min(venue.jobs or max(nodes.cores, 1), most_tasks)
+            executor = stack.enter_context(closing(Spread(nodes.helper, slots, shares_disk=False)))
+
+        path = folder.create(venue.out, f"{first.env.label}-{kind}")
+        stack.enter_context(folder.locked(path))
+        manifest = (_matching(path, asked) or asked).model_copy(
+            update={"amounts": amounts, "result": None}
+        )
+        study = Study(
+            path.absolute(), manifest, executor or Executor(), observer, plans, venue.callback
+        )
+        trust.remember(manifest, trust.Objects(first.env, first.eval_env, first.network))
+        study.save()
+        try:
+            yield study
+        except KeyboardInterrupt:
+            raise Interrupted(
+                f"Interrupted. Finished runs are kept. Go on with: {folder.resume_command(path)}"
+            ) from None
+
+
+def checked(request: Request) -> Plan:
+    plan = new_plan(request)
+    close_all(plan.held)
+    if plan.scoring is None:
+        raise InputError("A study rests on scores, so eval_episodes cannot be switched off.")
+    return plan
+
+
+def read(path: Path) -> StudyManifest:
+    file = path / folder.STUDY
+    try:
+        data = json.loads(file.read_bytes())
+        files.check_format(file, data.get("format") if isinstance(data, dict) else None)
+        return StudyManifest(**data)
+    except (OSError, json.JSONDecodeError, UnicodeDecodeError, ValidationError) as error:
+        raise files.Damaged(file, type(error).__name__) from None
+
+
+def saved_call(manifest: StudyManifest) -> dict[str, Any]:
+    try:
+        return dict(ast.literal_eval(manifest.call))
+    except (ValueError, SyntaxError, TypeError):
+        raise InputError(f"The study's options are damaged: {manifest.call:.80}") from None
+
+
+def _matching(path: Path, asked: StudyManifest) -> StudyManifest | None:
+    """The study that the folder holds, if it is the one asked for. Any other is left untouched."""
+    if not (path / folder.STUDY).exists():
+        folder.check_free(path)
+        if path.exists() and any(entry.name != folder.LOCK for entry in path.iterdir()):
+            raise InputError(f"A study needs a folder of its own, but {path} is not empty.")
+        return None
+    held = read(path)
+    parts = {
+        "kind": True,
+        "call": True,
+        "custom_network": True,
+        "env": {"label", "args"},
+        "eval_env": {"label"},
+    }
+    if held.model_dump(include=parts) != asked.model_dump(include=parts):  # type: ignore[arg-type]
+        raise InputError(
+            f"{path} holds another study, which is left untouched. Choose another --out, or go on"
+            f" with that one: {folder.resume_command(path)}"
+        )
+    # From here on it names what the user has just named, and nothing that a stranger wrote.
+    return held.model_copy(update={"env": asked.env, "eval_env": asked.eval_env})

@@ -1,0 +1,178 @@
+"""From finished runs to scores, curves and a verdict."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trimtab.errors import InputError, RunError
+from trimtab.runs import folder, record
+from trimtab.runs.manifest import Manifest
+from trimtab.runs.studies import Comparison, Curve, Pair, Variant
+from trimtab.studies import statistics
+from trimtab.studies.tasks import Failure
+
+CURVE_POINTS = 60
+
+
+def score_of(manifest: Manifest, which: str) -> float | None:
+    outcome = manifest.outcome
+    evaluation = outcome and (outcome.evaluation if which == "best" else outcome.last_evaluation)
+    return evaluation.mean if evaluation else None
+
+
+def variant(name: str, runs: Mapping[Path, Failure | None], which: str) -> Variant:
+    failed = {str(path): failure.message for path, failure in runs.items() if failure}
+    paths = [path for path, failure in runs.items() if not failure]
+    manifests = [folder.read_manifest(path) for path in paths]
+    scores = [score for manifest in manifests if (score := score_of(manifest, which)) is not None]
+    low, high = statistics.interval(scores) if len(scores) > 1 else (None, None)
+    return Variant(
+        name=name,
+        algo=manifests[0].algo if manifests else None,
+        steps=max((m.outcome.steps for m in manifests if m.outcome), default=0),
+        runs=list(map(str, paths)),
+        seeds=[manifest.seed for manifest in manifests],
+        scores=scores,
+        iqm=float(statistics.iqm(scores)) if scores else None,
+        low=low,
+        high=high,
+        failed=failed,
+        curve=_curve(paths),
+    )
+
+
+def require_a_result(results: Iterable[Mapping[Path, Failure | None]]) -> None:
+    failures = [failure for runs in results for failure in runs.values()]
+    if failures[0] and all(failures):
+        raise RunError(
+            f"Every run failed. The first: {failures[0].message}", failures[0].user_traceback
+        )
+
+
+def _curve(paths: Sequence[Path]) -> Curve:
+    """The return in training: its interquartile mean over seeds, between their quartiles."""
+    series = []
+    for metrics in map(record.read_metrics, paths):
+        known = np.isfinite(metrics.get("episode_return", metrics["step"] * np.nan))
+        series += (
+            [(metrics["step"][known], metrics["episode_return"][known])] if known.any() else []
+        )
+    if not series:
+        return Curve()
+    edges = np.linspace(max(s[0] for s, _ in series), min(s[-1] for s, _ in series), CURVE_POINTS)
+    width = max(edges[1] - edges[0], 1)
+    # Each point averages the rows around it, so that thinning a long run does not add noise.
+    offsets = np.linspace(-width / 2, width / 2, 9)
+    values = np.array([np.interp(edges[:, None] + offsets, *each).mean(axis=1) for each in series])
+    low, high = np.percentile(values, [25, 75], axis=0).tolist()
+    return Curve(steps=edges.tolist(), middle=statistics.iqm(values).tolist(), low=low, high=high)
+
+
+def comparison(variants: list[Variant], which: str) -> Comparison:
+    scored = [each for each in variants if each.scores]
+    found = statistics.differences([each.scores for each in scored])
+    pairs = [
+        Pair(
+            better=scored[d.better].name,
+            worse=scored[d.worse].name,
+            probability=d.probability,
+            p_value=d.p_value,
+            clear=d.is_clear,
+        )
+        for d in found
+    ]
+    leader = [pair for pair in pairs if pair.better == pairs[0].better]
+    # Scores leave out the runs that failed, which would flatter a variant that often does.
+    reliable = bool(pairs) and not next(v for v in scored if v.name == pairs[0].better).failed
+    winner = pairs[0].better if reliable and all(pair.clear for pair in leader) else None
+    return Comparison(
+        variants=variants,
+        pairs=pairs,
+        which=which,
+        winner=winner,
+        verdict=_verdict(variants, pairs, winner),
+    )
+
+
+def _verdict(variants: list[Variant], pairs: list[Pair], winner: str | None) -> str:
+    clear = [pair for pair in pairs if pair.clear]
+    if winner and len(pairs) == 1:
+        pair = pairs[0]
+        chance = f"it wins {pair.probability:.0%} of the pairings of their seeds"
+        verdict = f"{winner} is better than {pair.worse}: {chance} (p = {pair.p_value:.1g})"
+    elif winner:
+        verdict = f"{winner} is better than each of the others"
+    elif clear:
+        beats = "; ".join(f"{pair.better} scores above {pair.worse}" for pair in clear[:6])
+        verdict = f"no single winner, but {beats}"
+    else:
+        verdict = "no clear difference"
+        if min(len(each.scores) for each in variants) < statistics.FEWEST_SEEDS:
+            verdict += f": that takes at least {statistics.FEWEST_SEEDS} scored seeds of each"
+    for each in variants:
+        if each.failed:
+            total = len(each.failed) + len(each.runs)
+            verdict += f"; {len(each.failed)} of {total} runs of {each.name} failed"
+    return verdict
+
+
+def existing(paths: Sequence[Path], which: str) -> list[Variant]:
+    """A folder of runs is a variant. Runs that are named one by one group by their settings."""
+    groups: dict[str, list[Path]] = {}
+    loose: list[Path] = []
+    for path in paths:
+        if folder.holds_run(path):
+            loose.append(path)
+            continue
+        inside = sorted(
+            file.parent
+            for depth in ("*", "*/*")
+            for file in path.glob(f"{depth}/{folder.MANIFEST}")
+        )
+        if not inside:
+            raise InputError(f"{path} is not a run, and holds none.")
+        if len(kinds := _by_settings(inside)) > 1:
+            groups |= {
+                f"{path}: {name}" if len(paths) > 1 else name: runs for name, runs in kinds.items()
+            }
+        else:
+            groups[str(path)] = inside
+    groups |= _by_settings(loose)
+    manifests = {path: folder.read_manifest(path) for runs in groups.values() for path in runs}
+    labels = sorted({(m.eval_env or m.env).label for m in manifests.values()})
+    if len(labels) > 1:
+        raise InputError(f"Scores on different environments do not compare: {', '.join(labels)}.")
+    for path, manifest in manifests.items():
+        if score_of(manifest, which) is None:
+            raise InputError(
+                f"{path} has no score yet. Finish it with: {folder.resume_command(path)}"
+            )
+    if len(groups) < 2:
+        raise InputError("These runs differ only in their seeds, so there is nothing to compare.")
+    # The same seed twice is the same run, and would count as more evidence than it is.
+    distinct = {
+        name: {manifests[path].seed: path for path in runs}.values()
+        for name, runs in groups.items()
+    }
+    return [variant(name, dict.fromkeys(runs), which) for name, runs in distinct.items()]
+
+
+def _by_settings(paths: Sequence[Path]) -> dict[str, list[Path]]:
+    """Runs by a name made of the settings in which they differ."""
+    configs: list[dict[str, Any]] = [
+        {"algo": m.algo, "steps": m.steps, "env": m.env.label, "env_args": m.env.args, **m.settings}
+        for m in map(folder.read_manifest, paths)
+    ]
+    groups: dict[str, list[Path]] = {}
+    for path, config in zip(paths, configs, strict=True):
+        alike = [other for other in configs if other["algo"] == config["algo"]]
+        keys = ["algo"] * (len(alike) < len(configs))
+        keys += [key for key in config if any(other.get(key) != config[key] for other in alike)]
+        name = (
+            " ".join(f"{key}={config[key]}".replace(" ", "") for key in keys)
+            or f"algo={config['algo']}"
+        )
+        groups.setdefault(name, []).append(path)
+    return groups

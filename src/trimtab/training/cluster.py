@@ -1,0 +1,199 @@
+"""Helpers on a Ray cluster, in the place of local processes."""
+
+import logging
+import os
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from trimtab import __version__
+from trimtab.envs.faults import summary
+from trimtab.errors import InputError, RunError, import_extra
+from trimtab.training import worker
+from trimtab.training.bundles import Bundle
+from trimtab.training.helpers import Helper, WorkerDied
+from trimtab.training.plan import Request
+
+KNOCK_SECONDS = 3.0
+CONNECT_SECONDS = 20.0
+_LOOPBACK_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+
+
+@contextmanager
+def kept_to_this_machine() -> Iterator[None]:
+    """The conditions under which a new Ray cluster listens on loopback and calls nobody.
+
+    Without the switch, Ray replaces 127.0.0.1 by the outward address. And even with usage
+    statistics off, its head asks cloud metadata addresses where it runs, unless it finds
+    ray_bootstrap_config.yaml in the home folder.
+    """
+    if "ray" in sys.modules and sys.modules["ray"]._private.ray_constants.ENABLE_RAY_CLUSTER:
+        raise InputError(
+            "Ray is already imported, and would listen on this machine's outward address. Set"
+            f" {_LOOPBACK_SWITCH}=0 before importing it, or give the address of your own cluster."
+        )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+        changes = {_LOOPBACK_SWITCH: "0", "RAY_USAGE_STATS_ENABLED": "0", "HOME": home}
+        # Runs keep the user's own compile cache and trust store.
+        for name, usual in (("XDG_CACHE_HOME", ".cache"), ("XDG_DATA_HOME", ".local/share")):
+            changes[name] = os.environ.get(name) or str(Path.home() / usual)
+        before = dict(os.environ)
+        os.environ.update(changes, USERPROFILE=home)
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+
+
+def check_address(address: str) -> None:
+    """Ray itself retries a silent address for many minutes."""
+    if address in ("local", "auto"):
+        return
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not (parts.hostname and parts.port):
+            raise ValueError
+        socket.create_connection((parts.hostname, parts.port), KNOCK_SECONDS).close()
+    except ValueError:
+        raise InputError(
+            f"--ray takes local, auto, HOST:PORT or ray://HOST:PORT, not {address!r}."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"No Ray cluster answers at {address} ({error.strerror or error}). Check the address"
+            " with `ray status`, or use --ray local."
+        ) from None
+
+
+@contextmanager
+def joined(
+    address: str, request: Request, read: set[str], send: Sequence[Any], tell: Callable[[str], None]
+) -> Iterator["Cluster"]:
+    """Connect, and say which of the user's files will travel."""
+    bundle = Bundle.of(filter(None, (request.env, request.eval_env)), read, send)
+    if bundle.files:
+        tell(f"Sending to the cluster: {', '.join(Path(name).name for name in bundle.files):.400}")
+    options = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield Cluster(sys.modules["ray"], bundle)  # the user's own connection, which stays open
+    elif address == "local":
+        with kept_to_this_machine():
+            ray = import_extra("ray", "ray")
+            try:
+                ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
+                yield Cluster(ray, bundle)
+            finally:
+                ray.shutdown()
+    else:
+        ray = import_extra("ray", "ray")
+        _join(ray, address, options)
+        try:
+            yield Cluster(ray, bundle)
+        finally:
+            ray.shutdown()
+
+
+def _join(ray: Any, address: str, options: dict[str, Any]) -> None:
+    problems: list[str] = []
+
+    def join() -> None:
+        try:
+            ray.init(address, **options)
+        except Exception as error:
+            problems.append(summary(error))
+
+    attempt = threading.Thread(target=join, daemon=True)
+    attempt.start()
+    attempt.join(CONNECT_SECONDS)
+    if attempt.is_alive():
+        problems.append(f"no answer in {CONNECT_SECONDS:g} s")
+    if problems:
+        raise InputError(f"Cannot join a Ray cluster at {address}: {problems[0]}.")
+
+
+class _Remote:
+    """Runs in a Ray actor, as `worker.main` does in a local process."""
+
+    def __init__(self) -> None:
+        self._desk = worker.Desk()
+
+    def install(self, version: str, bundle: Bundle) -> tuple[str, Any]:
+        if version != __version__:
+            return "error", InputError(f"A node has trimtab {__version__}, and this is {version}.")
+        bundle.install()
+        return "result", None
+
+    def execute(self, method: str, args: tuple[Any, ...]) -> tuple[str, Any]:
+        return self._desk.execute(method, args)
+
+    def pulse(self) -> int:
+        return self._desk.pulse
+
+
+class Cluster:
+    def __init__(self, ray: Any, bundle: Bundle) -> None:
+        self.ray, self.bundle = ray, ray.put(bundle)
+        # Pulses get a thread of their own, so that they are answered during a long call.
+        self.remote = ray.remote(concurrency_groups={"pulse": 1})(_Remote)
+
+    @property
+    def cores(self) -> int:
+        return int(self.ray.cluster_resources().get("CPU", 0))
+
+    def helper(self, peers: int = 1) -> Helper:
+        """`peers` helpers must all run at once, so they share the cores if there are too few."""
+        return _Actor(self, min(1, int(100 * max(self.cores, 1) / peers) / 100))
+
+
+class _Actor(Helper):
+    def __init__(self, cluster: Cluster, cores: float) -> None:
+        self._ray, self._pulse = cluster.ray, 0
+        self._actor = cluster.remote.options(num_cpus=cores, scheduling_strategy="SPREAD").remote()
+        self._installing = self._actor.install.remote(__version__, cluster.bundle)
+        self._pending: Any = None
+
+    def call(self, method: str, *args: Any) -> None:
+        self._pending = self._actor.execute.remote(method, args)
+
+    def _next_message(self) -> tuple[str, Any]:
+        errors = self._ray.exceptions
+        try:
+            if self._installing is not None:
+                kind, value = self._ray.get(self._installing, timeout=worker.PULSE_SECONDS)
+                self._installing = None
+                if kind == "error":
+                    return kind, value
+            return self._ray.get(self._pending, timeout=worker.PULSE_SECONDS)  # type: ignore[no-any-return]
+        except errors.GetTimeoutError:
+            return ("pulse" if self._has_moved() else "waiting"), None
+        except errors.RayError as error:
+            if getattr(error, "actor_init_failed", False) or isinstance(error, errors.RayTaskError):
+                last_line = str(error).strip().splitlines()[-1]
+                raise RunError(
+                    f"A node could not run trimtab, which each needs installed: {last_line}"
+                ) from None
+            raise WorkerDied("a worker on the cluster died, or its node was lost") from None
+
+    def _has_moved(self) -> bool:
+        if self._installing is not None:  # it has no core yet
+            return False
+        before = self._pulse
+        with suppress(self._ray.exceptions.RayError):
+            asked = self._actor.pulse.options(concurrency_group="pulse").remote()
+            self._pulse = self._ray.get(asked, timeout=worker.PULSE_SECONDS)
+        return self._pulse != before
+
+    def hang_up(self) -> None:
+        self._pending = self._actor.execute.remote("close", ())
+
+    def reap(self) -> None:
+        self._ray.wait([self._pending], timeout=worker.GRACE_SECONDS)
+        self._ray.kill(self._actor)
