@@ -1,9 +1,11 @@
 """How every training program is compiled, and how two of them run side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, wraps
+from threading import Event
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import jax
 import numpy as np
@@ -17,12 +19,15 @@ Second = TypeVar("Second")
 
 CACHE_BYTES = 200_000_000
 _CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,  # compiles sooner, and runs as fast
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     # Reusing buffers also puts small operations in sequence, which beats handing them to threads.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 _ONE_KERNEL = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+_compiled_ahead: WeakSet[Any] = WeakSet()
+_alone = Event()
 _second_thread = ThreadPoolExecutor(1, "trimtab")
 
 # Programs then run on the thread that calls them. Through JAX's own threads, two that should run
@@ -70,6 +75,19 @@ def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return marked
 
 
+def compile_all(calls: Sequence[tuple[Any, ...]]) -> None:
+    """Compile programs for arguments like these, all at once: XLA works while Python traces."""
+
+    def compile_one(program: Any, *args: Any) -> None:
+        if hasattr(program, "lower") and program not in _compiled_ahead:
+            _compiled_ahead.add(program)
+            program.lower(*args).compile()
+
+    with ThreadPoolExecutor(3) as threads:
+        for future in [threads.submit(compile_one, *call) for call in calls]:
+            future.result()
+
+
 def aligned(array: Array) -> Array:
     """A copy on a 64-byte boundary, which a program on the CPU reads where it lies.
 
@@ -94,7 +112,16 @@ def on_device(tree: Tree) -> Tree:
 
 def meanwhile(function: Callable[..., First], *args: Any) -> Future[First]:
     """Call on a second thread. Calls run in the order in which they were made."""
-    return _second_thread.submit(function, *args)
+    if not _alone.is_set():
+        return _second_thread.submit(function, *args)
+    done: Future[First] = Future()
+    done.set_result(function(*args))
+    return done
+
+
+def keep_to_one_thread() -> None:
+    """For a process among others that fill the cores, where handing work over only costs."""
+    _alone.set()
 
 
 def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:

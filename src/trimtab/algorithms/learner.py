@@ -127,6 +127,10 @@ class Learner(ABC):
         """Whether `update` is called from Python and runs programs of its own."""
         return False
 
+    def programs(self, context: Context, state: Tree, segment: Segment, draws: Tree) -> list[Any]:
+        """If it drives itself: each program that `update` runs, with arguments like the real ones."""
+        return []
+
     def empty_report(self) -> Report:
         samples = np.zeros(min(N_SAMPLES, self.segment_size), np.float32)
         return Report(
@@ -164,11 +168,11 @@ class Learner(ABC):
         """
         if isinstance(context.numbers, jax.core.Tracer):
             return method(self.at(context), *args)
-        return _program(self, method, replaces)(context, *args)
+        return program_of(self, method, replaces)(context, *args)
 
 
 @lru_cache(maxsize=64)
-def _program(learner: Learner, method: Callable[..., Any], replaces: bool) -> Callable[..., Any]:
+def program_of(learner: Learner, method: Callable[..., Any], replaces: bool) -> Callable[..., Any]:
     def stage(context: Context, *args: Any) -> Any:
         return method(learner.at(context), *args)
 

@@ -11,7 +11,15 @@ import numpy as np
 
 from trimtab import compiling
 from trimtab.algorithms import formulas
-from trimtab.algorithms.learner import N_SAMPLES, Context, Cues, Learner, Report, learned_reward
+from trimtab.algorithms.learner import (
+    N_SAMPLES,
+    Context,
+    Cues,
+    Learner,
+    Report,
+    learned_reward,
+    program_of,
+)
 from trimtab.algorithms.optimiser import Trainee
 from trimtab.arrays import Array, Tree
 from trimtab.envs.interface import Frame
@@ -172,6 +180,17 @@ class OnPolicy(Learner):
         summary, samples = found
         totals = xp.concatenate([xp.ones(1, np.float32), *map(xp.asarray, (acted, rated, summary))])
         return State(actor, critic, returns), Report(totals * xp.asarray(updates), samples)
+
+    def programs(self, context: Context, state: State, segment: Segment, draws: Array) -> list[Any]:
+        kind, rows = type(self), np.zeros(self.segment_size, np.float32)
+        updates = np.float32(0) if self.stops_early else None
+        stages = [  # the slowest to compile come first
+            (kind.train_actor, True, state.actor, segment, draws, rows, rows),
+            (kind.estimate, False, state.critic.trainee.params, state.returns, segment),
+            (kind.train_critic, True, state.critic, segment, draws, rows, updates),
+            (kind.log_probs, False, state.actor.trainee.params, segment),
+        ]
+        return [(program_of(self, stage[0], stage[1]), context, *stage[2:]) for stage in stages]
 
     @property
     def stops_early(self) -> bool:

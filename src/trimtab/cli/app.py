@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs, so that --help is quick."""
 
+import gc
 import inspect
 import sys
 from collections.abc import Callable
@@ -274,4 +275,9 @@ def list_settings(
 
 
 def main() -> None:
-    app(prog_name="trimtab")
+    # Importing and tracing make millions of objects that all stay, so most collections are wasted.
+    gc.set_threshold(100_000)
+    try:
+        app(prog_name="trimtab")
+    finally:
+        gc.freeze()

@@ -105,9 +105,9 @@ class ActionCodec:
         """One uniformly random legal action for each row of masks."""
         continuous = rng.uniform(-1, 1, (len(mask), self.n_continuous))
         scores = (1 + rng.random(mask.shape)) * mask
-        groups = np.split(scores, self.offsets[1:], axis=1) if self.choices else []
-        picks = [group.argmax(axis=1) for group in groups]
-        return np.column_stack([continuous, *picks]).astype(np.float32)
+        spans = zip(self.offsets, self.choices, strict=False)
+        picks = [scores[:, start : start + n].argmax(axis=1, keepdims=True) for start, n in spans]
+        return np.concatenate([continuous, *picks], axis=1, dtype=np.float32)
 
     def flat_mask(self, mask: Any) -> Array:
         """One flag for each option of each choice, from any usual way to write them."""

@@ -48,7 +48,8 @@ class Spread(Executor):
         helper = self._new_helper()
         self._all.append(helper)
         self._unbuilt.add(helper)
-        helper.call("build", shipping.dumps((Runner, ())))
+        crowded = not self.shares_disk or 2 * self.slots > helpers.usable_cores()
+        helper.call("build", shipping.dumps((Runner, (crowded,))))
         return helper
 
     def submit(self, task: Task, path: Path) -> Future[Failure | None]:

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from trimtab.arrays import Array
 
@@ -14,9 +14,14 @@ LEVEL = 0.05
 FEWEST_SEEDS = 3
 
 
+def load() -> None:
+    """SciPy's statistics take half a second to import, which is best spent while runs train."""
+    _ = scipy.stats
+
+
 def iqm(scores: Array, axis: int = 0) -> Array:
     """The interquartile mean: one lucky or failed seed hardly moves it."""
-    return stats.trim_mean(scores, 0.25, axis=axis)
+    return scipy.stats.trim_mean(scores, 0.25, axis=axis)
 
 
 def interval(scores: Sequence[float]) -> tuple[float, float]:
@@ -28,9 +33,9 @@ def interval(scores: Sequence[float]) -> tuple[float, float]:
     n = len(scores)
     if min(scores) == max(scores):
         return scores[0], scores[0]
-    tail = stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf(LEVEL / 2, n - 1))
+    tail = scipy.stats.norm.cdf(np.sqrt(n / (n - 1)) * scipy.stats.t.ppf(LEVEL / 2, n - 1))
     level = 1 - 2 * max(tail, 1e-4)
-    found = stats.bootstrap(
+    found = scipy.stats.bootstrap(
         (scores,), iqm, confidence_level=level, method="percentile", n_resamples=4000, rng=0
     ).confidence_interval
     return float(found.low), float(found.high)
@@ -54,8 +59,10 @@ def _p_value(higher: Sequence[float], lower: Sequence[float]) -> float:
     if min(len(higher), len(lower)) < FEWEST_SEEDS:
         return 1.0
     with warnings.catch_warnings(action="ignore"):  # all seeds may well score the same
-        by_rank = stats.mannwhitneyu(higher, lower, alternative="greater").pvalue
-        by_mean = stats.ttest_ind(higher, lower, equal_var=False, alternative="greater").pvalue
+        by_rank = scipy.stats.mannwhitneyu(higher, lower, alternative="greater").pvalue
+        by_mean = scipy.stats.ttest_ind(
+            higher, lower, equal_var=False, alternative="greater"
+        ).pvalue
     # Times two for the two directions, and times two for the two tests.
     return float(min(1.0, 4 * np.nanmin([by_rank, by_mean, 1.0])))
 
@@ -75,4 +82,4 @@ def differences(samples: Sequence[Sequence[float]]) -> list[Difference]:
 
 def _wins(first: Sequence[float], second: Sequence[float]) -> float:
     with warnings.catch_warnings(action="ignore"):
-        return float(stats.mannwhitneyu(first, second).statistic / (len(first) * len(second)))
+        return float(scipy.stats.mannwhitneyu(first, second).statistic / (len(first) * len(second)))

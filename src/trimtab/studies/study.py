@@ -16,7 +16,7 @@ from trimtab.envs.setup import Traits, close_all
 from trimtab.errors import InputError, Interrupted
 from trimtab.runs import files, folder, trust
 from trimtab.runs.studies import StudyManifest, Trial
-from trimtab.studies import tasks
+from trimtab.studies import statistics, tasks
 from trimtab.studies.executors import Executor, Spread
 from trimtab.studies.tasks import Failure, Task
 from trimtab.studies.venue import Venue
@@ -76,6 +76,7 @@ class Study:
         done = len(runs) - len(waiting)
         if isinstance(self.executor, Spread):
             futures = {self.executor.submit(runs[path][1], path): path for path in waiting}
+            statistics.load()
             outcomes = ((futures[future], future.result()) for future in as_completed(futures))
         else:
             outcomes = (
@@ -169,6 +170,9 @@ def checked(request: Request) -> Plan:
     close_all(plan.held)
     if plan.scoring is None:
         raise InputError("A study rests on scores, so eval_episodes cannot be switched off.")
+    # Building the networks checks them, but imports JAX: only the user's own are worth that.
+    if request.network or request.given.keys() & {"net_arch", "critic_net_arch"}:
+        _ = plan.learner().actor.network
     return plan
 
 

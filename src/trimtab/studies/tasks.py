@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +44,8 @@ def perform(task: Task, path: Path) -> Failure | None:
     try:
         with warnings.catch_warnings(action="ignore", category=snapshots.DamageWarning):
             _wait_for_lock(path)
+            if is_finished(path):
+                return None
             if folder.holds_run(path):
                 objects = plan.objects_of(request)
                 resumed = plan.resumed_plan(snapshots.manifest_of(path), objects)
@@ -69,8 +72,10 @@ def _wait_for_lock(path: Path) -> None:
 class Runner:
     """What a helper process holds."""
 
-    def __init__(self) -> None:
-        import trimtab.training.session  # noqa: F401  (JAX loads while the process still waits)
+    def __init__(self, crowded: bool) -> None:
+        import_module("trimtab.training.session")  # JAX loads while the process still waits
+        if crowded:
+            import_module("trimtab.compiling").keep_to_one_thread()
 
     def in_place(self, pickled: bytes, path: Path) -> Failure | None:
         return perform(pickle.loads(pickled), path)

@@ -4,13 +4,15 @@ import logging
 import os
 import socket
 import sys
-import tempfile
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+from platformdirs import user_cache_path
 
 from trimtab import __version__
 from trimtab.envs.faults import summary
@@ -38,19 +40,25 @@ def kept_to_this_machine() -> Iterator[None]:
             "Ray is already imported, and would listen on this machine's outward address. Set"
             f" {_LOOPBACK_SWITCH}=0 before importing it, or give the address of your own cluster."
         )
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
-        changes = {_LOOPBACK_SWITCH: "0", "RAY_USAGE_STATS_ENABLED": "0", "HOME": home}
-        # Runs keep the user's own compile cache and trust store.
-        for name, usual in (("XDG_CACHE_HOME", ".cache"), ("XDG_DATA_HOME", ".local/share")):
-            changes[name] = os.environ.get(name) or str(Path.home() / usual)
-        before = dict(os.environ)
-        os.environ.update(changes, USERPROFILE=home)
-        try:
+    # It lasts, because Ray keeps its access token there and remembers it between clusters.
+    home = user_cache_path("trimtab") / "ray-home"
+    home.mkdir(0o700, parents=True, exist_ok=True)
+    if not (home / "ray_bootstrap_config.yaml").exists():
+        (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+    changes = {_LOOPBACK_SWITCH: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # Runs keep the user's own compile cache and trust store.
+    for name, usual in (("XDG_CACHE_HOME", ".cache"), ("XDG_DATA_HOME", ".local/share")):
+        changes[name] = os.environ.get(name) or str(Path.home() / usual)
+    before = dict(os.environ)
+    os.environ.update(changes, HOME=str(home), USERPROFILE=str(home))
+    try:
+        with warnings.catch_warnings():
+            # Ray forks only to start a program at once, which JAX's threads do not mind.
+            warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
             yield
-        finally:
-            os.environ.clear()
-            os.environ.update(before)
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def check_address(address: str) -> None:

@@ -1,8 +1,8 @@
 """What the loop asks of a collector."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from trimtab.algorithms.learner import Report
+from trimtab.algorithms.learner import Context, Learner, Report
 from trimtab.arrays import Array, Tree
 from trimtab.envs.segment import Segment
 
@@ -18,6 +18,13 @@ class Round(NamedTuple):
     keys: Array | None  # a compiled environment's randomness
 
 
+def learner_programs(learner: Learner, state: Tree, work: Round) -> list[Any]:
+    if not learner.drives_itself:
+        return []
+    segment = Segment.blank(learner.interface, learner.segment_length, learner.settings.n_envs)
+    return learner.programs(Context(work.numbers[0], work.scaling), state, segment, work.draws[0])
+
+
 class Gathered(NamedTuple):
     segment: Segment  # the round's segments, end to end
     infos: dict[str, Array]  # each numeric `info` entry, at the ends of episodes
@@ -27,6 +34,9 @@ class Gathered(NamedTuple):
 class Collector(Protocol):
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
         """Start episodes, or go on from `saved`. Says whether it stands exactly where it did."""
+
+    def programs(self, state: Tree, work: Round) -> list[Any]:
+        """Those that are worth compiling side by side, each with arguments like the real ones."""
 
     def anticipate(self, state: Tree, work: Round) -> None:
         """Called before each `run`, to begin work that leaves no trace if the round never comes."""

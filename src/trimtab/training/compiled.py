@@ -21,7 +21,7 @@ from trimtab.envs.segment import Columns, Segment
 from trimtab.nets.actor import Actor, Diverged, Weights
 from trimtab.nets.network import Network
 from trimtab.training import trees
-from trimtab.training.collector import Gathered, Round
+from trimtab.training.collector import Gathered, Round, learner_programs
 from trimtab.training.episodes import Played
 
 
@@ -182,12 +182,12 @@ class Compiled:
         rng = seeds.generator(seed, seeds.Purpose.SELECTION, 1)
         self._trial_keys = random_keys(rng, self.EPISODES)
         # One program starts the training episodes and the trial ones, to spare a compilation.
-        keys = random_keys(rng, self._n_envs + self.EPISODES)
-        begun = trees.on_host(_program(self._simulation, "begin")(keys))
-        self._now = jax.tree.map(lambda x: x[: self._n_envs], begun)
-        self._trials = jax.tree.map(lambda x: x[self._n_envs :], begun)
+        self._first_keys = random_keys(rng, self._n_envs + self.EPISODES)
 
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
+        begun = trees.on_host(_program(self._simulation, "begin")(self._first_keys))
+        self._now = jax.tree.map(lambda x: x[: self._n_envs], begun)
+        self._trials = jax.tree.map(lambda x: x[self._n_envs :], begun)
         if saved is not None:
             self._now = trees.restored(self._now, saved)
         return True
@@ -195,12 +195,33 @@ class Compiled:
     def saved(self) -> dict[str, Array]:
         return trees.named(self._now)
 
+    def programs(self, state: Tree, work: Round) -> list[Any]:
+        learner, simulation = self._learner, self._simulation
+        weights = Weights(learner.acting_params(state), work.scaling)
+        trial = (
+            _program(simulation, "evaluate"),
+            weights,
+            self._trials,
+            self._trial_keys,
+            self._limit,
+        )
+        if not learner.drives_itself:
+            return [
+                (_round_program(simulation, learner), state, self._now, work, self._limit),
+                trial,
+            ]
+        collect = _program(simulation, "collect"), self._now, *self._rollout_inputs(state, work)
+        return [*learner_programs(learner, state, work), collect, trial]
+
+    def _rollout_inputs(self, state: Tree, work: Round) -> tuple[Any, ...]:
+        assert work.keys is not None
+        weights = Weights(self._learner.acting_params(state), work.scaling)
+        return weights, work.noise[0], work.keys[0], work.numbers[0], self._limit
+
     def anticipate(self, state: Tree, work: Round) -> None:
         """The rollout runs while the loop does its bookkeeping."""
         if self._learner.drives_itself:
-            assert work.keys is not None
-            weights = Weights(self._learner.acting_params(state), work.scaling)
-            inputs = weights, work.noise[0], work.keys[0], work.numbers[0], self._limit
+            inputs = self._rollout_inputs(state, work)
             collect = _program(self._simulation, "collect")
             self._ahead = compiling.meanwhile(
                 lambda now: collect(now, *compiling.at_hand(inputs)), self._now

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trimtab import seeds
+from trimtab import compiling, seeds
 from trimtab.algorithms.learner import Learner, learned_reward
 from trimtab.arrays import Array, all_finite
 from trimtab.envs.segment import Columns
@@ -59,7 +59,9 @@ class Loop:
         progress, stopped = self.progress, False
         goal = min(self.budget, max(until * self.budget, progress.steps + 1))
         upcoming = self._next_round()
-        self.collector.anticipate(self.training.learner_state, upcoming)
+        if progress.steps < goal:
+            compiling.compile_all(self.collector.programs(self.training.learner_state, upcoming))
+            self.collector.anticipate(self.training.learner_state, upcoming)
         while progress.steps < goal and not stopped and not stop.asked:
             work, gathered = upcoming, self._learn(upcoming)
             done, tried = progress.steps >= self.budget, False
@@ -190,10 +192,9 @@ class Loop:
     def _score(self, weights: Weights) -> Evaluation | None:
         if not self.plan.scoring:
             return None
-        # Beside a twin, the real environment's steps are cheap and its only ones.
-        steps = None if self._compiled_trials else self.progress.steps
+        play, settings = partial(self.hosts.evaluate, weights), self.plan.settings
         played = selection.final_episodes(
-            partial(self.hosts.evaluate, weights), self.plan.settings, steps
+            play, settings, self.progress.steps, self._compiled_trials
         )
         self.progress.evaluation_steps += sum(played.lengths)
         return played.evaluation()

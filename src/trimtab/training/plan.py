@@ -5,6 +5,7 @@ import platform
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -52,7 +53,7 @@ class Plan:
     setup: Setup
     scoring: Setup | None
     objects: trust.Objects
-    twin: CompiledEnv | None
+    twin: Callable[[], CompiledEnv] | None  # called late, since it imports JAX
     sample: tuple[Frame, Array] | None = None
     held: list[Any] = dataclasses.field(default_factory=list)  # environments for us to close
 
@@ -162,11 +163,9 @@ def _decide(request: Request, env: Any) -> Plan:
         versions={"python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
     )
-    twin = twins.compiled_form(source, env) if compiled else None
+    twin = partial(twins.compiled_form, source, env) if compiled else None
     objects = trust.Objects(source, scoring.source if other and scoring else None, request.network)
-    plan = Plan(manifest, settings, setup, scoring, objects, twin, probed.sample)
-    manifest.policy = plan.learner().actor.describe()
-    return plan
+    return Plan(manifest, settings, setup, scoring, objects, twin, probed.sample)
 
 
 def _algorithm(
@@ -289,7 +288,7 @@ def resumed_plan(manifest: Manifest, objects: trust.Objects) -> Plan:
         envs = setup.build(1)
         if not twins.can_compile(setup.source, envs[0]):
             raise InputError(f"The run was compiled, but {setup.source.label} has no JAX version.")
-        twin = twins.compiled_form(setup.source, envs[0])
+        twin = partial(twins.compiled_form, setup.source, envs[0])
         setup.close(envs)
     elif (
         setup.source.is_instance and getattr(setup.source.target, "num_envs", 1) != settings.n_envs

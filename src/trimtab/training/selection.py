@@ -11,6 +11,7 @@ from trimtab.training.episodes import Played
 TRIAL_EPISODES = 5  # in each periodic evaluation on a real environment
 EVALUATION_SHARE = 0.05  # of the training steps: once for selection, and once for each score
 FEWEST_EPISODES, MOST_EPISODES = 10, 50
+TWIN_ALLOWANCE = 10_000  # whatever has a twin is a quick simulation
 
 
 @dataclass
@@ -46,13 +47,12 @@ class Selection:
 
 
 def final_episodes(
-    play: Callable[[Sequence[int]], Played], settings: Settings, steps: int | None
+    play: Callable[[Sequence[int]], Played], settings: Settings, steps: int, has_twin: bool
 ) -> Played:
-    """Play the scoring episodes: as many as fit a small share of `steps`, unless that is None."""
+    """Play the scoring episodes: as many as fit a small share of the training steps."""
     if isinstance(settings.eval_episodes, int):
         return play(range(settings.eval_episodes))
-    if steps is None:
-        return play(range(MOST_EPISODES))
     played = play(range(FEWEST_EPISODES))
-    affordable = int(EVALUATION_SHARE * steps / np.mean(played.lengths))
+    allowance = max(EVALUATION_SHARE * steps, TWIN_ALLOWANCE * has_twin)
+    affordable = int(allowance / np.mean(played.lengths))
     return played + play(range(FEWEST_EPISODES, min(affordable, MOST_EPISODES)))

@@ -73,6 +73,7 @@ class Session:
     def start(self, out: Path | None) -> Path:
         plan = self.plan
         with self._resources() as stack:
+            plan.manifest.policy = self._learner.actor.describe()
             training = checkpoints.first(plan, self._learner)
             # All that can still be refused comes before the folder, so a refusal leaves none.
             ready = self._collecting(training)
@@ -116,7 +117,7 @@ class Session:
         hosts = self._environments.enter_context(closing(self._hosts(job, training)))
         collector: Collector
         if plan.twin:
-            collector = Compiled(learner, plan.twin, plan.setup.traits.limit, plan.manifest.seed)
+            collector = Compiled(learner, plan.twin(), plan.setup.traits.limit, plan.manifest.seed)
         else:
             collector = Stepped(learner, hosts, plan.setup.traits.replayable)
         try:

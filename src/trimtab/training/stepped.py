@@ -14,7 +14,7 @@ from trimtab.arrays import Array, Tree
 from trimtab.envs.faults import Fault
 from trimtab.envs.segment import Segment
 from trimtab.nets.actor import Weights
-from trimtab.training.collector import Gathered, Round
+from trimtab.training.collector import Gathered, Round, learner_programs
 from trimtab.training.host import Host
 from trimtab.training.workers import Workers
 
@@ -47,6 +47,9 @@ class Stepped:
             "lengths": np.array([list(map(len, each)) for each in (actions, previous)]),
             **{name: part for name, part in frame._asdict().items() if part is not None},
         }
+
+    def programs(self, state: Tree, work: Round) -> list[Any]:
+        return learner_programs(self._learner, state, work)
 
     def anticipate(self, state: Tree, work: Round) -> None:
         """A real step cannot be taken back."""

@@ -3,6 +3,7 @@
 It starts as a program of its own, so the user's script is never run again and needs no main guard.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -101,4 +102,5 @@ def _leave() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # as in the command line
     _Server().serve()
