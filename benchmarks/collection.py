@@ -28,9 +28,9 @@ class Slow(gym.Wrapper):
 
 
 def steady_rate(env, **options):
-    """Steps per second in a typical round, learning and recording included."""
+    """Steps per second after the first round, learning and recording included."""
     metrics = train(env, algo="ppo", eval_episodes=0, probe_steps=0, **options).metrics
-    return np.median(np.diff(metrics["step"]) / np.diff(metrics["seconds"]))
+    return np.ptp(metrics["step"]) / np.ptp(metrics["seconds"])
 
 
 def rows():

@@ -20,11 +20,14 @@ Second = TypeVar("Second")
 CACHE_BYTES = 200_000_000
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,  # compiles sooner, and runs as fast
+    "xla_cpu_parallel_codegen_split_count": 4,
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     # Reusing buffers also puts small operations in sequence, which beats handing them to threads.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
+# XLA's older code generator compiles in half the time, but its code is slower.
+_LIGHT = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 _ONE_KERNEL = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
 _compiled_ahead: WeakSet[Any] = WeakSet()
 _alone = Event()
@@ -45,14 +48,21 @@ def _configure() -> dict[str, Any]:
 
 
 def jit(
-    function: Callable[..., Any], donate: tuple[int, ...] = (), *, one_kernel: bool = False
+    function: Callable[..., Any],
+    donate: tuple[int, ...] = (),
+    *,
+    light: bool = False,
+    one_kernel: bool = False,
 ) -> Callable[..., Any]:
     """`jax.jit` in float32, with a cache that lasts between sessions.
 
+    A `light` program runs so little that its compilation is what counts.
     On a CPU, `one_kernel` makes the whole function one piece of machine code. That is four times
     as fast for a loop of tiny operations, and far slower for a product of over 32 x 128 x 128.
     """
     options = _configure()
+    if options and (light or one_kernel):
+        options = options | _LIGHT
     if one_kernel and options:
         function, options = _as_one_kernel(function), options | _ONE_KERNEL
     program = jax.jit(function, donate_argnums=donate, compiler_options=options)

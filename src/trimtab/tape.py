@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy._core.umath import clip as _clip  # type: ignore[attr-defined]
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 _SMALL = 4096  # up to this many numbers, an operand is worth spreading to its result's shape
@@ -57,6 +58,9 @@ class Taped(NDArrayOperatorsMixin):
         if name.startswith("_"):
             raise AttributeError(name)
         return partial(record, getattr(np.ndarray, name), self)
+
+    def clip(self, low: Any, high: Any) -> Any:
+        return _clip(self, low, high)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return record(function, *args, **options)

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from trimtab.nets.heads import Head
 from trimtab.settings.schema import NetworkSettings, Settings
 
 N_SAMPLES = 128
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Cues(NamedTuple):
@@ -128,7 +129,7 @@ class Learner(ABC):
         return False
 
     def programs(self, context: Context, state: Tree, segment: Segment, draws: Tree) -> list[Any]:
-        """If it drives itself: each program that `update` runs, with arguments like the real ones."""
+        """If it drives itself: each program of `update`, with arguments like the real ones."""
         return []
 
     def empty_report(self) -> Report:
@@ -159,25 +160,33 @@ class Learner(ABC):
         )
         return bound
 
-    def run(
-        self, method: Callable[..., Any], context: Context, *args: Any, replaces: bool = False
-    ) -> Any:
-        """Call a method with traced numbers: as its own program, or within the current one.
-
-        If its result `replaces` the first argument, that one's memory is reused.
-        """
+    def run(self, method: Callable[..., Any], context: Context, *args: Any) -> Any:
+        """Call a method with traced numbers: as its own program, or within the current one."""
         if isinstance(context.numbers, jax.core.Tracer):
             return method(self.at(context), *args)
-        return program_of(self, method, replaces)(context, *args)
+        return program_of(self, method)(context, *args)
+
+
+def stage(*, replaces: bool = False, light: bool = False) -> Callable[[Method], Method]:
+    """Marks a method that can be a program of its own.
+
+    If its result `replaces` its first argument, that one's memory is reused.
+    """
+
+    def mark(method: Method) -> Method:
+        vars(method)["options"] = {"donate": (1,) if replaces else (), "light": light}
+        return method
+
+    return mark
 
 
 @lru_cache(maxsize=64)
-def program_of(learner: Learner, method: Callable[..., Any], replaces: bool) -> Callable[..., Any]:
-    def stage(context: Context, *args: Any) -> Any:
+def program_of(learner: Learner, method: Callable[..., Any]) -> Callable[..., Any]:
+    def program(context: Context, *args: Any) -> Any:
         return method(learner.at(context), *args)
 
-    stage.__name__ = method.__name__
-    return compiling.jit(stage, donate=(1,) if replaces else ())
+    program.__name__ = method.__name__
+    return compiling.jit(program, **vars(method)["options"])
 
 
 def learned_reward(settings: Settings, reward: Array) -> Array:

@@ -19,6 +19,7 @@ from trimtab.algorithms.learner import (
     Report,
     learned_reward,
     program_of,
+    stage,
 )
 from trimtab.algorithms.optimiser import Trainee
 from trimtab.arrays import Array, Tree
@@ -146,29 +147,24 @@ class OnPolicy(Learner):
         both: Any = compiling.side_by_side
         if isinstance(context.numbers, jax.core.Tracer):
             both = _in_turn
+
+        def estimate() -> Tree:
+            values = self.run(kind.values_of, context, state.critic.trainee.params, segment)
+            return self.run(kind.estimate, context, values, state.returns, segment)
+
         (advantage, target, returns, found), old_log_prob = both(
-            lambda: self.run(
-                kind.estimate, context, state.critic.trainee.params, state.returns, segment
-            ),
-            lambda: self.run(kind.log_probs, context, state.actor.trainee.params, segment),
+            estimate, lambda: self.run(kind.log_probs, context, state.actor.trainee.params, segment)
         )
 
         def train_actor() -> Tree:
             rollout = segment, draws, advantage, old_log_prob
-            return self.run(kind.train_actor, context, state.actor, *rollout, replaces=True)
+            return self.run(kind.train_actor, context, state.actor, *rollout)
 
         def train_critic(updates: Array = None) -> Tree:
             if not self.has_critic:
                 return state.critic, np.zeros(0, np.float32)
             return self.run(
-                kind.train_critic,
-                context,
-                state.critic,
-                segment,
-                draws,
-                target,
-                updates,
-                replaces=True,
+                kind.train_critic, context, state.critic, segment, draws, target, updates
             )
 
         if self.stops_early:
@@ -185,12 +181,13 @@ class OnPolicy(Learner):
         kind, rows = type(self), np.zeros(self.segment_size, np.float32)
         updates = np.float32(0) if self.stops_early else None
         stages = [  # the slowest to compile come first
-            (kind.train_actor, True, state.actor, segment, draws, rows, rows),
-            (kind.estimate, False, state.critic.trainee.params, state.returns, segment),
-            (kind.train_critic, True, state.critic, segment, draws, rows, updates),
-            (kind.log_probs, False, state.actor.trainee.params, segment),
+            (kind.train_actor, state.actor, segment, draws, rows, rows),
+            (kind.values_of, state.critic.trainee.params, segment),
+            (kind.estimate, (rows, rows), state.returns, segment),
+            (kind.train_critic, state.critic, segment, draws, rows, updates),
+            (kind.log_probs, state.actor.trainee.params, segment),
         ]
-        return [(program_of(self, stage[0], stage[1]), context, *stage[2:]) for stage in stages]
+        return [(program_of(self, method), context, *args) for method, *args in stages]
 
     @property
     def stops_early(self) -> bool:
@@ -249,12 +246,17 @@ class OnPolicy(Learner):
 
         return jax.lax.fori_loop(0, -(-size // CHUNK), one, jnp.zeros(size))
 
+    @stage()
     def log_probs(self, flat: Array, segment: Segment) -> Array:
         params, steps = self.actor.network.unpack(flat), self._steps(segment)
         return self._in_chunks(lambda *x: self._judge(params, *x)[0], steps.frame, steps.action)
 
-    def _values(self, flat: Array, steps: Columns) -> tuple[Array, Array]:
+    @stage()
+    def values_of(self, flat: Array, segment: Segment) -> tuple[Array, Array]:
         """The value of each frame and of each next frame, in the critic's own units."""
+        if not self.has_critic:
+            return jnp.zeros(self.segment_size), jnp.zeros(self.segment_size)
+        steps = self._steps(segment)
         params, size, n_envs = self.critic.unpack(flat), self.segment_size, self.settings.n_envs
         value = self._in_chunks(lambda frame: self._value(params, frame), steps.frame)
         # A next frame is the following step's frame, except at a time limit and at the end.
@@ -270,16 +272,14 @@ class OnPolicy(Learner):
         start = jnp.roll(value, -n_envs), apart.astype(np.float32)
         return value, jax.lax.while_loop(lambda carry: carry[1].any(), fill, start)[0]
 
-    def estimate(self, critic: Array, returns: Array, segment: Segment) -> Tree:
+    @stage(light=True)
+    def estimate(self, values: tuple[Array, Array], returns: Array, segment: Segment) -> Tree:
         """Advantages for the actor, and targets for the critic."""
         s, steps, seen = self.settings, self._steps(segment), Moments(*returns)
-        value = next_value = jnp.zeros(self.segment_size)
-        if self.has_critic:
-            value, next_value = self._values(critic, steps)
-            if s.normalize_reward:
-                # Before any return is known the spread is 0, so the reward's unit never matters.
-                spread = jnp.sqrt(seen.variance)
-                value, next_value = seen.mean + spread * value, seen.mean + spread * next_value
+        value, next_value = values
+        if self.has_critic and s.normalize_reward:
+            # Before any return is known the spread is 0, so the reward's unit never matters.
+            value, next_value = (seen.mean + jnp.sqrt(seen.variance) * x for x in values)
         shape = segment.table.shape[:2]
         advantage = self.advantages(
             Columns.of(self.interface, segment),
@@ -328,6 +328,7 @@ class OnPolicy(Learner):
 
         return minibatch
 
+    @stage(replaces=True)
     def train_actor(
         self,
         state: ActorState,
@@ -375,6 +376,7 @@ class OnPolicy(Learner):
         state = self.adapted(state._replace(trainee=trainee), metrics)
         return state, updates, jnp.stack([metrics[name] for name in names])
 
+    @stage(replaces=True)
     def train_critic(
         self,
         state: CriticState,

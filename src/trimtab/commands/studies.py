@@ -14,6 +14,7 @@ from trimtab.commands import options
 from trimtab.commands.results import Run
 from trimtab.errors import InputError, RunError, import_extra
 from trimtab.runs import files, folder, trust
+from trimtab.runs.manifest import Evaluation
 from trimtab.runs.studies import Best, Comparison, Tuning, Variant
 from trimtab.settings import resolve, spelling
 from trimtab.studies import spaces, study, summaries
@@ -59,6 +60,15 @@ class Seeds:
     def failed(self) -> dict[str, str]:
         return self.best.failed
 
+    @property
+    def evaluation(self) -> Evaluation:
+        """The plain mean of the scores, with its interval over seeds."""
+        each = [run.evaluation for run in self.runs if run.evaluation]
+        over_seeds = Evaluation.of(
+            self.scores, [e.mean_length for e in each], [e.info for e in each]
+        )
+        return over_seeds.model_copy(update={"episodes": sum(e.episodes for e in each)})
+
     def __fspath__(self) -> str:
         return str(self.path)
 
@@ -69,6 +79,10 @@ class Seeds:
         return self.best.model_dump(exclude={"name"}) | {
             "run": str(self.path),
             "compiled": self.runs[0].compiled,
+            "updates": max(run.updates for run in self.runs),
+            "seconds": sum(run.seconds for run in self.runs),
+            "evaluation": self.evaluation.model_dump(),
+            "findings": [finding for run in self.runs for finding in run.findings],
             "last_iqm": self.last.iqm,
             "runs": [run.as_json() for run in self.runs],
         }

@@ -149,6 +149,8 @@ def _splitter(field: Field, leaf: Array) -> Callable[[], list[Any]]:
     if field.kind == "Discrete":
         return leaf.tolist  # type: ignore[no-any-return]
     rows = [leaf[row, ...] for row in range(len(leaf))]
+    if len(rows) == 1:
+        return lambda copy=rows[0].copy: [copy()]  # type: ignore[misc]
     return lambda: list(map(np.ndarray.copy, rows))
 
 
@@ -201,7 +203,7 @@ class _Range:
         if self.any_open:
             far = xp.sinh(self.gain * xp.clip(action, -self.reach, self.reach))
             action = xp.where(self.open, far, action)
-        value = xp.minimum(xp.maximum(action * self.half + self.middle, self.low), self.high)
+        value = (action * self.half + self.middle).clip(self.low, self.high)
         if self.field.is_integer:
             value = xp.round(value)
         if xp is np and self.field.dtype == np.int64:  # float64 may have rounded a large bound

@@ -178,7 +178,7 @@ class Squashed(_Bounded):
 
     def _draw(self, outputs: Array, normal: Array) -> tuple[Array, Array]:
         xp, n = namespace(outputs), self.n_continuous
-        log_std = xp.minimum(xp.maximum(outputs[:, n:], -10), 2)
+        log_std = outputs[:, n:].clip(-10, 2)
         return outputs[:, :n] + xp.exp(log_std) * normal, log_std
 
     def sample(self, outputs: Array, normal: Array) -> tuple[Array, Array]:
@@ -216,7 +216,7 @@ class Deterministic(_Bounded):
         if noise is None:
             return action
         action = action + self.action_noise * noise[:, : self.n_continuous]
-        return _or_uniform(xp.minimum(xp.maximum(action, -1), 1), noise, explore)
+        return _or_uniform(action.clip(-1, 1), noise, explore)
 
 
 Head: TypeAlias = Stochastic | Greedy | Squashed | Deterministic

@@ -53,8 +53,7 @@ class Features:
         xp, n = namespace(frame.vector), len(self.numbers)
         vector = self.numbers_of(frame)
         if self.normalize and n:
-            vector = (vector - scaling[0, :n]) * scaling[1, :n]
-            vector = xp.minimum(xp.maximum(vector, -CLIP), CLIP)
+            vector = ((vector - scaling[0, :n]) * scaling[1, :n]).clip(-CLIP, CLIP)
         if len(self.hot_column):
             hot = frame.vector[:, self.hot_column] == self.hot_value
             vector = xp.concatenate([vector, hot], axis=1, dtype=np.float32)

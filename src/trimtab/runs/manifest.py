@@ -28,7 +28,7 @@ class Evaluation(Data):
     @staticmethod
     def of(
         returns: Sequence[float],
-        lengths: Sequence[int],
+        lengths: Sequence[float],
         infos: Sequence[dict[str, float]] = (),
         cut_short: int = 0,
     ) -> "Evaluation":

@@ -135,7 +135,9 @@ class Simulation:
 @lru_cache(maxsize=32)
 def _program(simulation: Simulation, method: str) -> Callable[..., Any]:
     return compiling.jit(
-        getattr(simulation, method), one_kernel=method == "collect" and simulation.is_tiny
+        getattr(simulation, method),
+        light=method == "begin",
+        one_kernel=method == "collect" and simulation.is_tiny,
     )
 
 
@@ -171,7 +173,7 @@ def random_keys(rng: np.random.Generator, *shape: int) -> Array:
 
 
 class Compiled:
-    EPISODES = 50  # in each evaluation
+    EPISODES = 32  # in each evaluation
 
     def __init__(self, learner: Learner, env: CompiledEnv, limit: int, seed: int) -> None:
         self._learner, self._simulation = (

@@ -23,6 +23,7 @@ NO_LIMIT = 2**31 - 1
 ENDLESS_LIMIT = 1000  # for an environment whose episodes were never seen to end
 SAFETY_LIMIT = 10_000  # for one whose episodes do end: a stuck policy might still loop for ever
 LONGEST_SEARCH = 100_000
+ENOUGH_EPISODES, ENOUGH_STEPS = 20, 500
 KEPT_BYTES = 32_000_000
 
 
@@ -106,6 +107,8 @@ def _play(pool: Pool, probed: Probed, usual: int, most: int, seed: int) -> Segme
             totals[:, index] = 0
         pool.proceed(ended, range(next_seed + 1, next_seed + 1 + len(ended)))
         next_seed += len(ended)
+        if most and len(played.returns) >= ENOUGH_EPISODES and probed.steps >= ENOUGH_STEPS:
+            break
     probed.played = dataclasses.replace(played, cut_short=pool.n_cut)
     if not tick:
         return None

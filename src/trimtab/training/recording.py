@@ -120,4 +120,4 @@ def _calibration_program(learner: Learner) -> Callable[..., Any]:
         _, hidden = formulas.returns_until_cut(*known, jnp.ones(shape))
         return (jnp.stack([taken - beyond, obtained, 1 - hidden]) * steps.real).sum(axis=(1, 2))
 
-    return compiling.jit(calibration)
+    return compiling.jit(calibration, light=True)

@@ -71,7 +71,7 @@ def save(folder: Path, state: Tree, before: Chunks) -> Chunks:
 
 @cache
 def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
-    return compiling.jit(lambda: jnp.zeros(shape, dtype))
+    return compiling.jit(lambda: jnp.zeros(shape, dtype), light=True)
 
 
 @cache

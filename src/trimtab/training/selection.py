@@ -29,7 +29,7 @@ class Selection:
         if gap == "auto":
             # A batch of compiled episodes costs less than a twentieth of training for as long.
             gap = (
-                max(budget // 25, cost // 10)
+                max(budget // 20, cost // 10)
                 if compiled
                 else max(budget // 20, int(cost / EVALUATION_SHARE))
             )
