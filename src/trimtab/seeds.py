@@ -33,6 +33,11 @@ def first_episode_seed(seed: int, purpose: Purpose) -> int:
     return block * _RANGE + int(generator(seed, purpose).integers(_RANGE // 2))
 
 
+def first_scoring_seed(seed: int) -> int:
+    """Runs with different seeds are scored on different episodes, so that luck averages out."""
+    return seed * 1000 % (_RANGE // 2)
+
+
 def wrapped(episode_seed: int) -> int:
     """Keep a training episode's seed within 31 bits, which every simulator takes."""
     if episode_seed <= MAX_SEED:

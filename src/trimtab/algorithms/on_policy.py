@@ -180,7 +180,7 @@ class OnPolicy(Learner):
     def programs(self, context: Context, state: State, segment: Segment, draws: Array) -> list[Any]:
         kind, rows = type(self), np.zeros(self.segment_size, np.float32)
         updates = np.float32(0) if self.stops_early else None
-        stages = [  # the slowest to compile come first
+        stages: list[tuple[Any, ...]] = [  # the slowest to compile come first
             (kind.train_actor, state.actor, segment, draws, rows, rows),
             (kind.values_of, state.critic.trainee.params, segment),
             (kind.estimate, (rows, rows), state.returns, segment),

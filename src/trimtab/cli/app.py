@@ -45,7 +45,7 @@ app = typer.Typer(
 
 
 Episodes = Annotated[int, typer.Option(metavar="N", help="How many episodes.")]
-FirstSeed = Annotated[int, typer.Option("--seed", metavar="N", help="The first episode's seed.")]
+FirstSeed = Annotated[int | None, option("--seed", "N", "The first episode's seed.")]
 
 
 def _version(asked: bool) -> None:
@@ -224,7 +224,7 @@ def evaluate(
     run: RunPath,
     episodes: Episodes = 50,
     which: Which = "best",
-    seed: FirstSeed = 0,
+    seed: FirstSeed = None,
     env: EnvAgain = None,
     env_arg: EnvArgs = None,
     as_json: Json = False,
@@ -243,7 +243,7 @@ def play(
     ] = None,
     episodes: Episodes = 1,
     which: Which = "best",
-    seed: FirstSeed = 0,
+    seed: FirstSeed = None,
     env: EnvAgain = None,
     env_arg: EnvArgs = None,
     as_json: Json = False,

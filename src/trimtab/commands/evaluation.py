@@ -44,14 +44,17 @@ def evaluate(
     episodes: int = 50,
     *,
     which: Which = "best",
-    seed: int = 0,
+    seed: int | None = None,
     env: Any = None,
     env_args: dict[str, Any] | None = None,
     network: Callable[..., Any] | None = None,
 ) -> Score:
-    """Score a run's policy on the episodes with seeds `seed`, `seed + 1`, and so on."""
-    episode_seeds = _seeds(seed, episodes)
+    """Score a run's policy on the episodes with seeds `seed`, `seed + 1`, and so on.
+
+    By default they begin as the run's own score did.
+    """
     path, policy, setup = _open(run, which, env, env_args, network)
+    episode_seeds = _seeds(seed, episodes, setup)
     with _built(setup, min(len(episode_seeds), host.SCORING_ENVS), None) as envs:
         played = host.play(
             setup.pool(envs), policy.actor, policy.weights, episode_seeds, lambda: None
@@ -65,14 +68,14 @@ def play(
     episodes: int = 1,
     *,
     which: Which = "best",
-    seed: int = 0,
+    seed: int | None = None,
     env: Any = None,
     env_args: dict[str, Any] | None = None,
     network: Callable[..., Any] | None = None,
 ) -> Score:
     """Show a run's policy acting: in a window, or in the file `gif`."""
-    episode_seeds = _seeds(seed, episodes)
     path, policy, setup = _open(run, which, env, env_args, network)
+    episode_seeds = _seeds(seed, episodes, setup)
     screen = Window(setup.source.label) if gif is None else Gif(Path(gif).expanduser())
     with _built(setup, 1, "rgb_array") as envs, screen:
         screen.fps = getattr(envs[0], "metadata", {}).get("render_fps") or 30
@@ -106,7 +109,8 @@ def _picture(env: Any, label: str) -> Any:
     return picture
 
 
-def _seeds(seed: Any, episodes: Any) -> range:
+def _seeds(seed: Any, episodes: Any, setup: Setup) -> range:
+    seed = seeds.first_scoring_seed(setup.traits.seed) if seed is None else seed
     count = whole_number(episodes, "episodes", 1, MAX_EPISODES)
     first = whole_number(seed, "seed", 0, seeds.MAX_SEED - count)
     return range(first, first + count)

@@ -88,6 +88,7 @@ class Manifest(Data):
     settings: dict[str, Any]
     preset: dict[str, Any]  # the settings that came from one
     compiled: bool
+    can_draw: bool
     notes: list[str]  # what was decided for the user, and why
     policy: dict[str, Any]  # spaces, network and action head
     random_play: Evaluation | None

@@ -181,15 +181,19 @@ class Compiled:
             Simulation(env, learner.actor, learner.settings.n_envs),
         )
         self._limit, self._n_envs = np.int32(limit), learner.settings.n_envs
-        rng = seeds.generator(seed, seeds.Purpose.SELECTION, 1)
-        self._trial_keys = random_keys(rng, self.EPISODES)
-        # One program starts the training episodes and the trial ones, to spare a compilation.
-        self._first_keys = random_keys(rng, self._n_envs + self.EPISODES)
+        self._seed = seed
+
+    def _begun(self, batch: int) -> tuple[Running, tuple[Running, Array]]:
+        """Episodes to train on, and trial ones with their keys: one program does both."""
+        rng, n = seeds.generator(self._seed, seeds.Purpose.SELECTION, 1 + batch), self._n_envs
+        begun = trees.on_host(
+            _program(self._simulation, "begin")(random_keys(rng, n + self.EPISODES))
+        )
+        trials = jax.tree.map(lambda x: x[n:], begun), random_keys(rng, self.EPISODES)
+        return jax.tree.map(lambda x: x[:n], begun), trials
 
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
-        begun = trees.on_host(_program(self._simulation, "begin")(self._first_keys))
-        self._now = jax.tree.map(lambda x: x[: self._n_envs], begun)
-        self._trials = jax.tree.map(lambda x: x[self._n_envs :], begun)
+        self._now, self._trials = self._begun(0)
         if saved is not None:
             self._now = trees.restored(self._now, saved)
         return True
@@ -203,8 +207,7 @@ class Compiled:
         trial = (
             _program(simulation, "evaluate"),
             weights,
-            self._trials,
-            self._trial_keys,
+            *self._trials,
             self._limit,
         )
         if not learner.drives_itself:
@@ -270,7 +273,8 @@ class Compiled:
             problem = f"in the compiled environment, {error}. {hint}"
             raise Fault(problem, steps_into_segment=int(time + 1) * self._n_envs) from None
 
-    def evaluate(self, weights: Weights) -> Played:
+    def evaluate(self, weights: Weights, batch: int) -> Played:
+        trials = self._begun(batch)[1] if batch else self._trials
         program = _program(self._simulation, "evaluate")
-        returns, lengths = program(weights, self._trials, self._trial_keys, self._limit)
+        returns, lengths = program(weights, *trials, self._limit)
         return Played(np.asarray(returns).tolist(), np.asarray(lengths).tolist())

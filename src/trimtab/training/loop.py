@@ -20,6 +20,7 @@ from trimtab.training import checkpoints, recording, selection
 from trimtab.training.checkpoints import Training
 from trimtab.training.collector import Collector, Gathered, Round
 from trimtab.training.compiled import Compiled, random_keys
+from trimtab.training.episodes import Played
 from trimtab.training.host import Host
 from trimtab.training.plan import Plan
 from trimtab.training.signals import StopRequest
@@ -133,23 +134,44 @@ class Loop:
         self.progress.rounds += 1
         return gathered
 
+    def _play(self, weights: Weights, batch: int) -> Played:
+        """One batch of the episodes that are kept for choosing between policies."""
+        if self._compiled_trials:
+            assert isinstance(self.collector, Compiled)
+            played = self.collector.evaluate(weights, batch)
+            self.progress.compiled_evaluation_steps += sum(played.lengths)
+            return played
+        first = seeds.first_episode_seed(self.plan.manifest.seed, seeds.Purpose.SELECTION)
+        first += batch * selection.TRIAL_EPISODES
+        played = self.hosts.evaluate(weights, range(first, first + selection.TRIAL_EPISODES))
+        self.progress.evaluation_steps += sum(played.lengths)
+        return played
+
     def _trial(self) -> bool:
         """Evaluate the current policy, and keep it if it is the best."""
         progress, weights = self.progress, self.training.last(self.learner)
-        if self._compiled_trials:
-            assert isinstance(self.collector, Compiled)
-            played = self.collector.evaluate(weights)
-            progress.compiled_evaluation_steps += sum(played.lengths)
-        else:
-            first = seeds.first_episode_seed(self.plan.manifest.seed, seeds.Purpose.SELECTION)
-            played = self.hosts.evaluate(weights, range(first, first + selection.TRIAL_EPISODES))
-            progress.evaluation_steps += sum(played.lengths)
-        if progress.selection.prefers(played.returns, progress.steps):
-            self.training.best = weights
-        progress.tally.add("eval_return", float(np.mean(played.returns)))
+        played, chooser = self._play(weights, 0), progress.selection
         cost, compiled = sum(played.lengths), self._compiled_trials
-        progress.selection.schedule(self.plan.settings, progress.steps, self.budget, cost, compiled)
+        if chooser.prefers(played.returns, progress.steps):
+            self.training.best = weights
+        elif progress.steps >= self.budget and (
+            compiled or 2 * cost < selection.EVALUATION_SHARE * self.budget
+        ):
+            self._run_off(weights)
+        progress.tally.add("eval_return", float(np.mean(played.returns)))
+        chooser.schedule(self.plan.settings, progress.steps, self.budget, cost, compiled)
         return True
+
+    def _run_off(self, last: Weights) -> None:
+        """The top of many trials was partly lucky, so it must beat the last on new episodes too."""
+        assert self.training.best is not None
+        batches = range(1, 1 + (selection.RUN_OFF_BATCHES if self._compiled_trials else 1))
+        old, new = (
+            sum(sum(self._play(weights, batch).returns) for batch in batches)
+            for weights in (self.training.best, last)
+        )
+        if new > old:
+            self.training.best, self.progress.selection.best_step = last, self.progress.steps
 
     def _checkpoint_due(self) -> bool:
         every = self.plan.settings.checkpoint_every
@@ -192,9 +214,10 @@ class Loop:
     def _score(self, weights: Weights) -> Evaluation | None:
         if not self.plan.scoring:
             return None
+        first = seeds.first_scoring_seed(self.plan.manifest.seed)
         play, settings = partial(self.hosts.evaluate, weights), self.plan.settings
         played = selection.final_episodes(
-            play, settings, self.progress.steps, self._compiled_trials
+            play, settings, self.progress.steps, self._compiled_trials, first
         )
         self.progress.evaluation_steps += sum(played.lengths)
         return played.evaluation()

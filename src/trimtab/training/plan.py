@@ -155,6 +155,7 @@ def _decide(request: Request, env: Any) -> Plan:
         settings=settings.model_dump(mode="json"),
         preset=preset,
         compiled=compiled,
+        can_draw="rgb_array" in getattr(env, "metadata", {}).get("render_modes", ()),
         notes=notes,
         policy={},
         random_play=played.evaluation() if played.returns else None,

@@ -10,6 +10,7 @@ from trimtab.training.episodes import Played
 
 TRIAL_EPISODES = 5  # in each periodic evaluation on a real environment
 EVALUATION_SHARE = 0.05  # of the training steps: once for selection, and once for each score
+RUN_OFF_BATCHES = 4  # of compiled episodes
 FEWEST_EPISODES, MOST_EPISODES = 10, 50
 TWIN_ALLOWANCE = 10_000  # whatever has a twin is a quick simulation
 
@@ -47,12 +48,16 @@ class Selection:
 
 
 def final_episodes(
-    play: Callable[[Sequence[int]], Played], settings: Settings, steps: int, has_twin: bool
+    play: Callable[[Sequence[int]], Played],
+    settings: Settings,
+    steps: int,
+    has_twin: bool,
+    first: int,
 ) -> Played:
     """Play the scoring episodes: as many as fit a small share of the training steps."""
     if isinstance(settings.eval_episodes, int):
-        return play(range(settings.eval_episodes))
-    played = play(range(FEWEST_EPISODES))
+        return play(range(first, first + settings.eval_episodes))
+    played = play(range(first, first + FEWEST_EPISODES))
     allowance = max(EVALUATION_SHARE * steps, TWIN_ALLOWANCE * has_twin)
     affordable = int(allowance / np.mean(played.lengths))
-    return played + play(range(FEWEST_EPISODES, min(affordable, MOST_EPISODES)))
+    return played + play(range(first + FEWEST_EPISODES, first + min(affordable, MOST_EPISODES)))

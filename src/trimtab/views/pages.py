@@ -29,7 +29,7 @@ def _figure(
     axis = {"automargin": True, "gridcolor": "#eee", "zeroline": False}
     layout = {"xaxis": axis | x, "yaxis": axis | y, "height": height, "margin": {"t": 10, "r": 10}}
     layout |= {
-        "legend": {"orientation": "h", "y": -0.2},
+        "legend": {"orientation": "h", "y": -0.25},
         "font": {"family": "system-ui, sans-serif", "size": 13},
     }
     return {"title": title, "data": data, "layout": layout}
@@ -76,7 +76,12 @@ def _scores(variants: list[Variant]) -> Figure:
             "text": [f"seed {seed}" for seed in each.seeds],
         }
         data.append(common | dots | {"marker": {"color": f"rgba({colour},0.4)", "size": 9}})
-        if each.iqm is not None and each.low is not None and each.high is not None:
+        if (
+            each.iqm is not None
+            and each.low is not None
+            and each.high is not None
+            and each.low < each.high
+        ):
             bar = {
                 "symmetric": False,
                 "array": [each.high - each.iqm],
@@ -151,7 +156,7 @@ def seeds(env: str, variant: Variant) -> str:
 def comparison(env: str, result: Comparison) -> str:
     return _page(
         f"Comparison on {env}",
-        result.verdict,
+        f"Verdict: {result.verdict}",
         result.variants,
         [],
         pairs=result.pairs,

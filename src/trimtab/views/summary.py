@@ -89,9 +89,9 @@ def closing(manifest: Manifest, path: Path, exact: bool | None) -> list[tuple[st
         )
     lines.append(("saved", str(path)))
     if manifest.env.name and not manifest.policy["custom"]:
-        lines.append(("next", f"trimtab play {run} --gif policy.gif"))
-        lines.append(("", f"trimtab eval {run} --episodes 200"))
-        lines.append(("", f"trimtab resume {run} --steps {2 * manifest.steps}"))
+        follow = [f"play {run} --gif policy.gif"] * manifest.can_draw
+        follow += [f"eval {run} --episodes 200", f"resume {run} --steps {2 * manifest.steps}"]
+        lines += [("" if index else "next", f"trimtab {text}") for index, text in enumerate(follow)]
     else:
         lines.append(
             ("next", "run.evaluate(episodes=200), or run.policy.act(obs) in your own loop")

@@ -48,13 +48,14 @@ class CompiledEnv(ABC):
 class AsGymnasium(gym.Env[Any, Any]):
     """A compiled environment, one step at a time."""
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
     render_mode = "rgb_array"
 
     def __init__(self, compiled: CompiledEnv) -> None:
         from trimtab.envs.compiled.stepwise import Regular, programs
 
         self.compiled, self._draw = Regular(compiled), compiled.render
+        draws = type(compiled).render is not CompiledEnv.render
+        self.metadata = {"render_modes": ["rgb_array"] * draws, "render_fps": 30}
         self.observation_space = compiled.observation_space
         self.action_space = compiled.action_space
         self._max_episode_steps = compiled.max_episode_steps
