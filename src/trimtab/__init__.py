@@ -4,10 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from trimtab.commands.comparing import compare
     from trimtab.commands.evaluation import Score, evaluate, play
     from trimtab.commands.results import Run
-    from trimtab.commands.studies import Seeds, compare, tune
+    from trimtab.commands.seeds import Seeds
     from trimtab.commands.training import resume, train
+    from trimtab.commands.tuning import tune
     from trimtab.envs.compiled.protocol import CompiledEnv
     from trimtab.envs.source import make_env
     from trimtab.errors import InputError, Interrupted, RunError
@@ -39,7 +41,9 @@ __all__ = [
 _HOMES = {
     "commands.evaluation": ("Score", "evaluate", "play"),
     "commands.results": ("Run",),
-    "commands.studies": ("Seeds", "compare", "tune"),
+    "commands.seeds": ("Seeds",),
+    "commands.comparing": ("compare",),
+    "commands.tuning": ("tune",),
     "commands.training": ("resume", "train"),
     "envs.compiled.protocol": ("CompiledEnv",),
     "envs.source": ("make_env",),

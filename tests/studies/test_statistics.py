@@ -49,7 +49,8 @@ def test_the_interquartile_mean_ignores_the_extremes():
     assert statistics.iqm([-1000, 1, 2, 3, 4, 5, 6, 1000]) == 3.5
 
 
-def test_the_interval_covers_the_truth_about_as_often_as_it_says():
+@pytest.mark.parametrize("n", [2, 3, 6])
+def test_the_interval_covers_the_truth_about_as_often_as_it_says(n):
     rng = np.random.default_rng(0)
-    intervals = [statistics.interval(rng.normal(size=6).tolist()) for _ in range(200)]
+    intervals = [statistics.interval(rng.normal(size=n).tolist()) for _ in range(200)]
     assert 0.9 <= np.mean([low <= 0 <= high for low, high in intervals]) <= 0.99

@@ -2,6 +2,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ENVS, cli, command, weights
 from support.envs import Cue, Walk
@@ -19,7 +20,7 @@ def test_seeds_are_ordinary_runs_whichever_process_trains_them(train):
     for run in result.runs[:2]:
         assert weights(run) == weights(train("CartPole-v1", seed=run.manifest.seed))
     assert result.scores == [run.evaluation.mean for run in result.runs]
-    assert min(result.scores) <= result.low <= result.iqm <= result.high <= max(result.scores)
+    assert result.low < result.iqm < result.high
 
 
 def test_a_study_grows_but_is_never_mixed_with_another(train):
@@ -36,7 +37,7 @@ def test_an_instance_trains_its_seeds_in_turn(train):
     assert len(train(Walk(), seeds=2, **WALK | {"jobs": 2}).runs) == 2
 
 
-@pytest.mark.parametrize("fault", ["raises", "exits"])
+@pytest.mark.parametrize("fault", ["raises", "exits", "hangs"])
 def test_a_failing_run_is_recorded_and_the_rest_go_on(fault):
     result = trimtab.compare(
         f"{ENVS}:Faulty",
@@ -45,12 +46,14 @@ def test_a_failing_run_is_recorded_and_the_rest_go_on(fault):
         steps=4096,
         env_args={"at": 300},
         net_arch=[8],
+        step_timeout=3,
         jobs=2,
         quiet=True,
     )
     sound, broken = result.variants
     assert (len(sound.scores), len(broken.scores), len(broken.failed)) == (1, 0, 1)
     assert "1 of 1 runs of" in result.verdict
+    assert trimtab.compare(result.study, quiet=True).verdict == result.verdict
 
 
 def test_compare_finds_a_real_difference_and_no_other():
@@ -62,7 +65,7 @@ def test_compare_finds_a_real_difference_and_no_other():
     assert result.winner is None
     assert result.verdict.startswith("no single winner")
     again = trimtab.compare(result.study, quiet=True)
-    assert sorted(len(variant.scores) for variant in again.variants) == [5, 5]
+    assert again.pairs == result.pairs
 
 
 def test_compare_reads_folders_of_runs_and_single_runs(train, tmp_path):
@@ -123,6 +126,7 @@ def test_tune_mends_a_bad_start_and_compiles_only_once(train, tmp_path, monkeypa
     result = trimtab.tune(Walk, 14, config="bad.toml", train_freq=3, **WALK)
     assert len(compiled) == 2  # the update, and the comparison of Q-values with returns
     assert {trial.state for trial in result.trials} == {"complete", "pruned"}
+    assert result.trials[0].settings["gamma"] == 0
     tuned, _, start = result.confirmation.variants
     assert tuned.low > start.high
     assert min(tuned.seeds) >= 1000
@@ -180,3 +184,35 @@ def test_a_killed_study_goes_on_where_it_stopped(words):
     assert len(result.get("trials") or result["scores"]) == 6
     assert not result.get("failed")
     assert {trial["state"] for trial in result.get("trials", [])} <= {"complete", "pruned"}
+
+
+def write_env(text=""):
+    Path("mine.py").write_text(f"import runpy\nWalk = runpy.run_path({ENVS!r})['Walk']\n{text}")
+
+
+def test_runs_from_before_an_edit_are_not_mixed_with_later_ones(train):
+    write_env()
+    study = train("mine.py:Walk", seeds=1, **WALK)
+    write_env("# edited")
+    with pytest.raises(trimtab.InputError, match="has changed"):
+        train("mine.py:Walk", seeds=2, out=study.path, **WALK)
+    assert trimtab.resume(study, env="mine.py:Walk", jobs=1, quiet=True).scores == study.scores
+
+
+def test_failed_trials_are_tried_again_on_resume():
+    outage = Path("outage")
+
+    def make():
+        if outage.exists() and Path("study").exists():
+            raise RuntimeError("licence server down")
+        return Walk()
+
+    outage.touch()
+    with pytest.raises(trimtab.RunError, match="licence server down"):
+        trimtab.tune(make, ranges={"gamma": np.array([0.5, 0.9])}, seeds=1, out="study", **WALK)
+    outage.unlink()
+    trials = trimtab.resume("study", jobs=1, quiet=True).trials
+    assert [(t.settings["gamma"], t.state) for t in trials] == [
+        (0.5, "complete"),
+        (0.9, "complete"),
+    ]

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 MAX_COMBINATIONS = 10_000
 MAX_TABLE_CELLS = 20_000_000
-SMALL_TABLE_CELLS = 5_000
+# With noisy rewards a table needs hundreds of visits to each cell, and PPO is surer. Gymnasium's
+# own tasks are known to do with fewer.
+SMALL_TABLE_CELLS, WELL_KNOWN_TABLE_CELLS = 500, 5000
 
 _LEARNERS: dict[str, tuple[str, Style]] = {
     "q-learning": ("q_learning.QLearning", "choices"),
@@ -66,7 +68,7 @@ def require(algo: str, observed: Description, acted: Description, history: int) 
         raise InputError(f"{algo} {obstacle}. These can: {', '.join(able)}.")
 
 
-def choose(observed: Description, acted: Description) -> list[tuple[str, str]]:
+def choose(observed: Description, acted: Description, well_known: bool) -> list[tuple[str, str]]:
     """The algorithms that `auto` would take, best first, each with its reason."""
     interface = Interface(observed, acted)
     actions = interface.actions
@@ -76,7 +78,8 @@ def choose(observed: Description, acted: Description) -> list[tuple[str, str]]:
     one_discrete = observed["kind"] == "Discrete" or (
         observed["kind"] == "Tuple" and all(f.kind == "Discrete" for f in fields(observed))
     )
-    if one_discrete and acted["kind"] == "Discrete" and _cells(interface) <= SMALL_TABLE_CELLS:
+    most = WELL_KNOWN_TABLE_CELLS if well_known else SMALL_TABLE_CELLS
+    if one_discrete and acted["kind"] == "Discrete" and _cells(interface) <= most:
         states = _cells(interface) // actions.n_options
         reason = f"{states:,} states and {actions.n_options} actions fit in a table"
         choices.insert(0, ("q-learning", reason))

@@ -17,6 +17,7 @@ from trimtab.training.plan import Request
 MAX_STEPS = 2_000_000_000
 MAX_PROCESSES = 4096
 MAX_SEEDS = 10_000
+Place = str | PathLike[str]
 Callback = Callable[[dict[str, float]], Any]
 
 

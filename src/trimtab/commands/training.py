@@ -18,7 +18,7 @@ from trimtab.training.plan import Plan, Request, new_plan, resumed_plan
 from trimtab.views.progress import Display
 
 if TYPE_CHECKING:
-    from trimtab.commands.studies import Seeds
+    from trimtab.commands.seeds import Seeds
 
 
 @overload
@@ -76,7 +76,7 @@ def train(  # type: ignore[misc]
         folder.check_free(venue.out)
     request = options.request(env, given, env_args, eval_env, network)
     if seeds is not None:
-        from trimtab.commands.studies import train_seeds
+        from trimtab.commands.seeds import train_seeds
 
         return train_seeds(request, seeds, venue, quiet)
     if ray:
@@ -108,12 +108,12 @@ def resume(
     be saved.
     """
     if isinstance(run, str | PathLike) and Path(run, folder.STUDY).expanduser().exists():
-        from trimtab.commands.studies import resume_study
+        from trimtab.commands import studies
 
         if steps is not None:
             raise InputError("A study's budget is fixed. --steps extends a single run inside it.")
         venue = options.venue(run, jobs, ray, send, callback)
-        return resume_study(venue, env, env_args, eval_env, network, quiet)
+        return studies.resume(venue, env, env_args, eval_env, network, quiet)
 
     path, budget = folder.existing(run), options.steps(steps)
     venue, manifest = options.venue(path, jobs, ray, send, callback), snapshots.manifest_of(path)

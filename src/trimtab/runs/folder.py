@@ -28,6 +28,7 @@ CHECKPOINTS = "checkpoints"
 OUTPUT = "output.log"
 FAULT = "fault.json"
 STUDY = "study.json"
+REPORT = "report.html"
 LOCK = ".trimtab.lock"
 _NAMES = (
     MANIFEST,

@@ -92,6 +92,7 @@ class StudyManifest(Data):
     env: EnvRecord
     eval_env: EnvRecord | None
     custom_network: bool
+    code: str  # a digest of the environment's file, if it has one
     call: str  # the options that define the study, as a Python literal
     amounts: dict[str, Any]
     seconds: float = 0.0  # spent on trials

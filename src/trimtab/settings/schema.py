@@ -83,7 +83,7 @@ class Settings(BaseModel):
         "auto", "Steps between checkpoints. `auto` saves each second, or less often if slow."
     )
     step_timeout: Positive | None = _setting(
-        60.0, "Seconds that one step or reset may take in a worker before it counts as hung."
+        60.0, "Seconds that one step or reset may take in another process before it counts as hung."
     )
 
 

@@ -73,6 +73,15 @@ def refuse_options(names: Iterable[str]) -> None:
         raise InputError(f"{name} is not a setting: see `trimtab train --help` for the options.")
 
 
+def plain(value: Any) -> Any:
+    """The same with Python's own numbers in the place of NumPy's, so that it can be saved."""
+    if isinstance(value, dict):
+        return {key: plain(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def setting_name(key: Any) -> str:
     return re.sub(r"[- ]", "_", str(key).strip().lower())
 
@@ -84,7 +93,7 @@ def canonical(values: dict[Any, Any]) -> dict[str, Any]:
         name = setting_name(key)
         if name in result:
             raise InputError(f"{name} is given twice.")
-        value = value.tolist() if hasattr(value, "tolist") else value
+        value = value if name == "env_args" else plain(value)
         value = parse_value(value) if isinstance(value, str) else value
         result[name] = value.lower() if isinstance(value, str) else value
     return result

@@ -1,6 +1,7 @@
 """Where a study's runs are carried out: in local processes, or on a Ray cluster."""
 
 import queue
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 
 from trimtab.envs.faults import Fault
 from trimtab.errors import RunError, TrimtabError
+from trimtab.settings.schema import Settings
 from trimtab.studies import tasks
 from trimtab.studies.tasks import Failure, Runner, Task
 from trimtab.training import helpers, shipping
 from trimtab.training.helpers import Helper, WorkerDied
 
 ATTEMPTS = 3
+NO_CORE_SECONDS = 600.0  # time enough for a cluster to add a node
+_PATIENCE = Settings.model_fields["step_timeout"].default
 
 
 class Executor:
@@ -60,15 +64,17 @@ class Spread(Executor):
         for _ in range(ATTEMPTS):
             helper = self._ready_helper()
             try:
-                failure = self._on(helper, pickled, path)
-            except WorkerDied as death:
+                failure = self._on(
+                    helper, pickled, path, task.request.given.get("step_timeout", _PATIENCE)
+                )
+            except (WorkerDied, Fault) as trouble:
                 if self._closed:
                     break
                 helpers.close_all([helper])
                 self._all.remove(helper)
-                helper, failure = self._started(), Failure(f"{death}, {ATTEMPTS} times over.")
-            except Fault as fault:
-                return Failure(str(fault), fault.user_traceback)
+                helper, failure = self._started(), Failure(f"{trouble}, {ATTEMPTS} times over.")
+                if isinstance(trouble, Fault):  # it hung, or raised what nothing expected
+                    return Failure(str(trouble), trouble.user_traceback)
             else:
                 tasks.adopt(task, path)
                 break
@@ -78,7 +84,12 @@ class Spread(Executor):
 
     def _ready_helper(self) -> Helper:
         """After a node is lost, a replacement may wait long for a core: take any that is ready."""
+        deadline = time.monotonic() + NO_CORE_SECONDS
         while not self._closed:
+            if not self._unbuilt >= set(self._all):
+                deadline = time.monotonic() + NO_CORE_SECONDS
+            elif time.monotonic() > deadline:
+                raise RunError(f"No core came free in {NO_CORE_SECONDS:g} s. Check `ray status`.")
             helper = self._idle.get()
             try:
                 if helper not in self._unbuilt or helper.has_answered():
@@ -96,12 +107,12 @@ class Spread(Executor):
             self._idle.put(helper)
         raise RunError("The study was stopped.")
 
-    def _on(self, helper: Helper, pickled: bytes, path: Path) -> Any:
+    def _on(self, helper: Helper, pickled: bytes, path: Path, timeout: float | None) -> Any:
         if self.shares_disk:
             helper.call("in_place", pickled, path)
-            return helper.answer(None)
+            return helper.answer(timeout)
         helper.call("by_copy", pickled, tasks.pack(path))
-        failure, contents = helper.answer(None)
+        failure, contents = helper.answer(timeout)
         tasks.unpack(contents, path)
         return failure
 

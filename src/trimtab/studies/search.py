@@ -13,13 +13,14 @@ from trimtab.errors import import_extra
 from trimtab.runs import folder, record
 from trimtab.runs.studies import Trial
 from trimtab.studies import statistics, summaries, tasks
-from trimtab.studies.spaces import Choice, Space
+from trimtab.studies.spaces import Choice, Range, Space
 from trimtab.studies.study import Study
 from trimtab.studies.tasks import Failure, Task
 from trimtab.training.plan import Request
 
 RUNGS = (0.25, 0.5)  # shares of the budget at which a trial may be pruned
 RANDOM_TRIALS = 5
+HOPELESS = 8  # trials that have all failed
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Search:
     is_grid: bool
     seeds: list[int]  # every trial trains these, so that luck differs less between trials
     prunes: bool
+    first_failure: Failure | None = None
 
     def __post_init__(self) -> None:
         self._optuna = optuna = import_extra("optuna", "tune")
@@ -48,6 +50,8 @@ class Search:
         self._handles: dict[int, Any] = {}
         self._flying: dict[Future[Failure | None], Trial] = {}
         for trial in self.trials:
+            if trial.state == "failed":  # its cause may have passed
+                trial.state, trial.error = "running", None
             handle = self._ask(trial.settings)
             for rung, value in enumerate(trial.rungs):
                 handle.report(value, rung)
@@ -67,7 +71,10 @@ class Search:
                 self._advance(trial)
         while True:
             while len(self._flying) < executor.slots and len(self.trials) < most_trials:
-                if self.trials and time.monotonic() - clock >= seconds:
+                hopeless = [t.state for t in self.trials[:HOPELESS]] == ["failed"] * HOPELESS
+                if (hopeless and not self.is_grid) or (
+                    self.trials and time.monotonic() - clock >= seconds
+                ):
                     break
                 self._advance(self._new_trial())
             if not self._flying:
@@ -92,6 +99,8 @@ class Search:
         first = {name: self.start[name] for name in self.space} if not number else None
         handle = self._handles[number] = self._ask(self.grid()[number] if self.is_grid else first)
         settings = {name: each.value(handle.params[name]) for name, each in self.space.items()}
+        if first and not self.is_grid:  # the start itself, though it may lie outside the ranges
+            settings |= {k: v for k, v in first.items() if isinstance(self.space[k], Range)}
         self.trials.append(Trial(number=number, settings=settings))
         self.study.save()
         return self.trials[-1]
@@ -110,6 +119,7 @@ class Search:
             self._flying[self.study.executor.submit(task, path)] = trial
 
     def _landed(self, trial: Trial, failure: Failure | None, total: int) -> None:
+        self.first_failure = self.first_failure or failure
         trial.error = trial.error or (failure.message if failure else None)
         if any(other is trial for other in self._flying.values()):
             return

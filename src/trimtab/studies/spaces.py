@@ -136,7 +136,6 @@ def values_of(name: str, given: Any) -> tuple[Any, ...]:
         if hasattr(given, "__iter__")
         else [given]
     )
-    values = [value.tolist() if hasattr(value, "tolist") else value for value in values]
     values = [list(value) if isinstance(value, tuple) else value for value in values]  # as in JSON
     if not values:
         raise InputError(f"No values are given for {name}.")

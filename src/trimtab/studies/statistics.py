@@ -12,6 +12,7 @@ from trimtab.arrays import Array
 
 LEVEL = 0.05
 FEWEST_SEEDS = 3
+FEWEST_TO_RESAMPLE = 5
 
 
 def load() -> None:
@@ -28,11 +29,15 @@ def interval(scores: Sequence[float]) -> tuple[float, float]:
     """A 95 % bootstrap interval for the interquartile mean.
 
     A plain percentile interval is too narrow for few seeds, so its level is expanded as in
-    Hesterberg 2015 (arXiv:1411.5279).
+    Hesterberg 2015 (arXiv:1411.5279). With under five seeds even their whole range is too narrow,
+    and the interval is Student's.
     """
     n = len(scores)
     if min(scores) == max(scores):
         return scores[0], scores[0]
+    if n < FEWEST_TO_RESAMPLE:
+        low, high = scipy.stats.t.interval(1 - LEVEL, n - 1, iqm(scores), scipy.stats.sem(scores))
+        return float(low), float(high)
     tail = scipy.stats.norm.cdf(np.sqrt(n / (n - 1)) * scipy.stats.t.ppf(LEVEL / 2, n - 1))
     level = 1 - 2 * max(tail, 1e-4)
     found = scipy.stats.bootstrap(
@@ -58,6 +63,9 @@ def _p_value(higher: Sequence[float], lower: Sequence[float]) -> float:
     """Two tests share the level: ranks withstand a failed seed, and Welch's works with three."""
     if min(len(higher), len(lower)) < FEWEST_SEEDS:
         return 1.0
+    if np.ptp(higher) == np.ptp(lower) == 0 and higher[0] > lower[0]:
+        # Welch's test would give 0. A solved-or-not score splits so by chance at most this often.
+        return 2 * 0.5 ** (len(higher) + len(lower))
     with warnings.catch_warnings(action="ignore"):  # all seeds may well score the same
         by_rank = scipy.stats.mannwhitneyu(higher, lower, alternative="greater").pvalue
         by_mean = scipy.stats.ttest_ind(

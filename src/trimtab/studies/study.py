@@ -1,6 +1,7 @@
 """A study's folder: what was asked for, so that the same study can go on after a kill."""
 
 import ast
+import hashlib
 import json
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 from pydantic import ValidationError
 
 from trimtab.envs.setup import Traits, close_all
+from trimtab.envs.source import EnvSource
 from trimtab.errors import InputError, Interrupted
 from trimtab.runs import files, folder, trust
 from trimtab.runs.studies import StudyManifest, Trial
@@ -119,6 +121,7 @@ def opened(
         env=trust.record_of(first.env, Traits(0)),
         eval_env=trust.record_of(first.eval_env, Traits(0)) if first.eval_env else None,
         custom_network=first.network is not None,
+        code=_digest(first.env),
         call=call,
         amounts=amounts,
     )
@@ -128,7 +131,9 @@ def opened(
         executor: Executor | None = None
         slots = min(venue.jobs or helpers.usable_cores(), most_tasks)
         can_send = not (first.env.is_instance or venue.callback)
-        if slots > 1 and can_send and not venue.ray:  # they load JAX while the requests are checked
+        if (
+            venue.jobs != 1 and can_send and not venue.ray
+        ):  # they load JAX while the requests are checked
             executor = stack.enter_context(
                 closing(Spread(helpers.Process, slots, shares_disk=True))
             )
@@ -149,9 +154,7 @@ def opened(
 
         path = folder.create(venue.out, f"{first.env.label}-{kind}")
         stack.enter_context(folder.locked(path))
-        manifest = (_matching(path, asked) or asked).model_copy(
-            update={"amounts": amounts, "result": None}
-        )
+        manifest = (_matching(path, asked) or asked).model_copy(update={"result": None})
         study = Study(
             path.absolute(), manifest, executor or Executor(), observer, plans, venue.callback
         )
@@ -163,6 +166,18 @@ def opened(
             raise Interrupted(
                 f"Interrupted. Finished runs are kept. Go on with: {folder.resume_command(path)}"
             ) from None
+
+
+def _digest(env: EnvSource) -> str:
+    file = Path((env.name or "").rpartition(":")[0])
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
+
+
+def accept_edit(path: Path, env: EnvSource) -> None:
+    """The user says that the environment's file, though changed, is the same environment."""
+    with folder.locked(path):
+        manifest = read(path).model_copy(update={"code": _digest(env)})
+        files.write_json(path / folder.STUDY, manifest.model_dump(mode="json"))
 
 
 def checked(request: Request) -> Plan:
@@ -193,6 +208,10 @@ def saved_call(manifest: StudyManifest) -> dict[str, Any]:
         raise InputError(f"The study's options are damaged: {manifest.call:.80}") from None
 
 
+def _whole(value: Any, otherwise: int) -> int:
+    return value if type(value) is int else otherwise
+
+
 def _matching(path: Path, asked: StudyManifest) -> StudyManifest | None:
     """The study that the folder holds, if it is the one asked for. Any other is left untouched."""
     if not (path / folder.STUDY).exists():
@@ -213,5 +232,33 @@ def _matching(path: Path, asked: StudyManifest) -> StudyManifest | None:
             f"{path} holds another study, which is left untouched. Choose another --out, or go on"
             f" with that one: {folder.resume_command(path)}"
         )
+    if held.code != asked.code and any(
+        tasks.is_finished(f.parent) for f in path.rglob(folder.MANIFEST)
+    ):
+        raise InputError(
+            f"The file of {asked.env.label} has changed since the runs in {path} were trained, so"
+            " new ones would not compare with them. Choose another --out. If the change does not"
+            f" matter: {folder.resume_command(path)} --env {asked.env.name}"
+        )
+    # Asking for less than before forgets nothing.
+    more = {
+        k: v for k, v in held.amounts.items() if type(v) is int and v > _whole(asked.amounts[k], v)
+    }
     # From here on it names what the user has just named, and nothing that a stranger wrote.
-    return held.model_copy(update={"env": asked.env, "eval_env": asked.eval_env})
+    return held.model_copy(
+        update={
+            "env": asked.env,
+            "eval_env": asked.eval_env,
+            "code": asked.code,
+            "amounts": asked.amounts | more,
+        }
+    )
+
+
+def one_of_many(request: Request) -> Request:
+    """The runs themselves fill the cores, so none starts workers unless asked to."""
+    return replace(request, workers=request.workers or 1)
+
+
+def defining(request: Request) -> dict[str, Any]:
+    return {"settings": dict(sorted(request.given.items()))}

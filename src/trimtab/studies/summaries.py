@@ -10,7 +10,7 @@ from trimtab.errors import InputError, RunError
 from trimtab.runs import folder, record
 from trimtab.runs.manifest import Manifest
 from trimtab.runs.studies import Comparison, Curve, Pair, Variant
-from trimtab.studies import statistics
+from trimtab.studies import statistics, study
 from trimtab.studies.tasks import Failure
 
 CURVE_POINTS = 60
@@ -118,29 +118,39 @@ def _verdict(variants: list[Variant], pairs: list[Pair], winner: str | None) -> 
     return verdict
 
 
+def _of_study(path: Path) -> dict[str, dict[Path, Failure | None]]:
+    """A finished study's variants under their own names, with the runs that failed."""
+    result = study.read(path).result
+    if result is None:
+        raise InputError(f"{path} is not finished. Go on with: {folder.resume_command(path)}")
+    found = result.get("confirmation", result).get("variants", [result])
+    # The folder may have been moved, so only each run's place within it counts.
+    depth = 3 if "confirmation" in result else 2 if "variants" in result else 1
+    return {
+        each["name"]: {
+            path.joinpath(*Path(run).parts[-depth:]): Failure(each["failed"][run])
+            if run in each["failed"]
+            else None
+            for run in (*each["runs"], *each["failed"])
+        }
+        for each in found
+    }
+
+
 def existing(paths: Sequence[Path], which: str) -> list[Variant]:
     """A folder of runs is a variant. Runs that are named one by one group by their settings."""
-    groups: dict[str, list[Path]] = {}
-    loose: list[Path] = []
-    for path in paths:
-        if folder.holds_run(path):
-            loose.append(path)
-            continue
-        inside = sorted(
-            file.parent
-            for depth in ("*", "*/*")
-            for file in path.glob(f"{depth}/{folder.MANIFEST}")
-        )
-        if not inside:
+    groups = _by_settings([path for path in paths if folder.holds_run(path)])
+    for path in (path for path in paths if not folder.holds_run(path)):
+        inside = sorted(file.parent for file in path.glob(f"*/{folder.MANIFEST}"))
+        kinds = _of_study(path) if (path / folder.STUDY).exists() else _by_settings(inside)
+        if not kinds:
             raise InputError(f"{path} is not a run, and holds none.")
-        if len(kinds := _by_settings(inside)) > 1:
-            groups |= {
-                f"{path}: {name}" if len(paths) > 1 else name: runs for name, runs in kinds.items()
-            }
-        else:
-            groups[str(path)] = inside
-    groups |= _by_settings(loose)
-    manifests = {path: folder.read_manifest(path) for runs in groups.values() for path in runs}
+        for name, runs in kinds.items():
+            groups[
+                str(path) if len(kinds) == 1 else f"{path}: {name}" if len(paths) > 1 else name
+            ] = runs
+    sound = [path for runs in groups.values() for path, failure in runs.items() if not failure]
+    manifests = {path: folder.read_manifest(path) for path in sound}
     labels = sorted({(m.eval_env or m.env).label for m in manifests.values()})
     if len(labels) > 1:
         raise InputError(f"Scores on different environments do not compare: {', '.join(labels)}.")
@@ -151,28 +161,28 @@ def existing(paths: Sequence[Path], which: str) -> list[Variant]:
             )
     if len(groups) < 2:
         raise InputError("These runs differ only in their seeds, so there is nothing to compare.")
-    # The same seed twice is the same run, and would count as more evidence than it is.
-    distinct = {
-        name: {manifests[path].seed: path for path in runs}.values()
-        for name, runs in groups.items()
-    }
-    return [variant(name, dict.fromkeys(runs), which) for name, runs in distinct.items()]
+    return [variant(name, runs, which) for name, runs in groups.items()]
 
 
-def _by_settings(paths: Sequence[Path]) -> dict[str, list[Path]]:
+def _by_settings(paths: Sequence[Path]) -> dict[str, dict[Path, Failure | None]]:
     """Runs by a name made of the settings in which they differ."""
+    manifests = list(map(folder.read_manifest, paths))
     configs: list[dict[str, Any]] = [
-        {"algo": m.algo, "steps": m.steps, "env": m.env.label, "env_args": m.env.args, **m.settings}
-        for m in map(folder.read_manifest, paths)
+        {"algo": m.algo, "steps": m.steps, "env": m.env.label, "env_args": m.env.args}
+        | {"network": m.policy["custom"], "eval_env": m.eval_env and m.eval_env.label, **m.settings}
+        for m in manifests
     ]
-    groups: dict[str, list[Path]] = {}
-    for path, config in zip(paths, configs, strict=True):
+    groups: dict[str, dict[int, Path]] = {}
+    for path, manifest, config in zip(paths, manifests, configs, strict=True):
         alike = [other for other in configs if other["algo"] == config["algo"]]
         keys = ["algo"] * (len(alike) < len(configs))
         keys += [key for key in config if any(other.get(key) != config[key] for other in alike)]
-        name = (
-            " ".join(f"{key}={config[key]}".replace(" ", "") for key in keys)
-            or f"algo={config['algo']}"
-        )
-        groups.setdefault(name, []).append(path)
-    return groups
+        name = " ".join(f"{key}={config[key]}".replace(" ", "") for key in keys or ["algo"])
+        # The same seed twice is the same run, and would count as more evidence than it is.
+        twin = groups.setdefault(name, {}).setdefault(manifest.seed, path)
+        if score_of(folder.read_manifest(twin), "last") != score_of(manifest, "last"):
+            raise InputError(
+                f"{twin} and {path} have the same settings and seed but other scores, so their code"
+                " differs. Put the runs of each version in a folder, and compare the folders."
+            )
+    return {name: dict.fromkeys(runs.values()) for name, runs in groups.items()}

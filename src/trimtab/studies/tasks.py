@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from trimtab.errors import TrimtabError
 from trimtab.runs import files, folder, snapshots, trust
-from trimtab.training import plan
+from trimtab.training import host, plan
 from trimtab.training.worker import GRACE_SECONDS
 
 
@@ -76,6 +76,10 @@ class Runner:
         import_module("trimtab.training.session")  # JAX loads while the process still waits
         if crowded:
             import_module("trimtab.compiling").keep_to_one_thread()
+
+    @property
+    def pulse(self) -> int:
+        return host.pulse()
 
     def in_place(self, pickled: bytes, path: Path) -> Failure | None:
         return perform(pickle.loads(pickled), path)

@@ -64,7 +64,9 @@ class Bundle:
         for given in map(Path, extra):
             if not given.exists():
                 raise InputError(f"{given} cannot be sent to the cluster: it does not exist.")
-            paths |= {file.absolute() for file in (given, *given.rglob("*")) if file.is_file()}
+            paths |= {
+                Path(os.path.abspath(file)) for file in (given, *_visible(given)) if file.is_file()
+            }
         if (size := sum(path.stat().st_size for path in paths)) > MAX_BYTES:
             raise InputError(
                 f"The environment's files take {size / 1e6:,.0f} MB, and at most"
@@ -88,6 +90,11 @@ class Bundle:
         local_path(self.cwd).mkdir(parents=True, exist_ok=True)
         os.chdir(local_path(self.cwd))
         sys.path[:0] = [str(local_path(folder)) for folder in self.search_path]
+
+
+def _visible(folder: Path) -> list[Path]:
+    found = folder.rglob("*")
+    return [f for f in found if not any(part[0] == "." for part in f.relative_to(folder).parts)]
 
 
 def local_path(senders: str) -> Path:

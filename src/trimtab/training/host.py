@@ -1,9 +1,11 @@
 """Steps a share of a run's Python environments with frozen weights. It never imports JAX."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from trimtab.nets.actor import Acting, Actor, Weights
 from trimtab.training.episodes import Played
 
 SCORING_ENVS = 10
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,27 @@ class Position(NamedTuple):
     actions: list[Array]
     previous: list[Array]  # the actions of the episode before
     frame: Frame
+
+
+_at_work: list["Host"] = []
+
+
+def pulse() -> int:
+    """A number that stands still only while an environment of this process is stuck."""
+    working = _at_work[-1:]
+    return working[0].pulse if working else time.monotonic_ns()
+
+
+def _watched(method: Method) -> Method:
+    @wraps(method)
+    def watched(host: "Host", *args: Any) -> Any:
+        _at_work.append(host)
+        try:
+            return method(host, *args)
+        finally:
+            _at_work.remove(host)
+
+    return cast(Method, watched)
 
 
 class Host:
@@ -64,10 +88,12 @@ class Host:
         first, stride = self._first_seed + self._indices.start, self._job.n_envs
         return [seeds.wrapped(first + place + stride * self._episode[place]) for place in places]
 
+    @_watched
     def begin(self, episode: list[int]) -> None:
         self._episode, self._previous = list(episode), [[] for _ in episode]
         self.pool.start(self._seeds(range(len(episode))))
 
+    @_watched
     def replay(
         self, episode: list[int], actions: list[Array], previous: list[Array]
     ) -> tuple[Frame, Array]:
@@ -97,6 +123,7 @@ class Host:
         ]
         return Position(self._episode, actions, previous, pool.now.frame)
 
+    @_watched
     def collect(
         self, weights: Weights, noise: Array, explore: float
     ) -> tuple[Segment, list[tuple[int, int, dict[str, float]]]]:
@@ -112,25 +139,26 @@ class Host:
             *[x if x is None else np.empty((len(noise), *x.shape), x.dtype) for x in pool.row]
         )
         table, row = segment.table, pool.row.table
-        for time, draw in enumerate(noise):
+        for tick, draw in enumerate(noise):
             try:
                 ended = pool.step(act(draw))
                 if segment.pixels is None:
-                    table[time] = row
+                    table[tick] = row
                 else:
-                    segment.put(time, pool.row)
+                    segment.put(tick, pool.row)
                 for place in ended:
                     self._episode[place] += 1
                     self._previous[place] = pool.trail(place)
                     if pool.final_info[place]:
-                        infos.append((time, self._indices[place], pool.final_info[place]))
+                        infos.append((tick, self._indices[place], pool.final_info[place]))
                 pool.proceed(ended, self._seeds(ended) if ended else ())
             except Fault as fault:
-                fault.steps_into_segment = (time + 1) * self._job.n_envs
+                fault.steps_into_segment = (tick + 1) * self._job.n_envs
                 raise
             self.pulse += 1
         return segment, infos
 
+    @_watched
     def evaluate(self, weights: Weights, episode_seeds: Sequence[int]) -> Played:
         pool = self._scoring_pool = self._scoring_pool or self._pool_for_scoring()
         try:

@@ -174,7 +174,7 @@ def _algorithm(
 ) -> tuple[str, list[str]]:
     if request.algo != "auto":
         return request.algo, []
-    choices = catalog.choose(observed, acted)
+    choices = catalog.choose(observed, acted, request.env.is_shipped)
     # Of those that suit the spaces, take the first that has all that the user has set.
     for algo, reason in choices:
         has = ALGORITHMS[algo].model_fields

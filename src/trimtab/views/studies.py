@@ -10,7 +10,6 @@ import numpy as np
 from trimtab.runs import folder
 from trimtab.runs.manifest import Manifest
 from trimtab.runs.studies import Comparison, Trial, Tuning, Variant
-from trimtab.views import summary
 from trimtab.views.progress import print_table
 from trimtab.views.summary import number, plain
 
@@ -197,12 +196,10 @@ class StudyDisplay:
             if env
             else f"trimtab.train(env, config={config!r})"
         )
-        self._lines(
-            [
-                ("trials", counts),
-                ("best", summary.plain(spelled(result.best.settings))),
-                ("verdict", f"on fresh seeds, {result.verdict}"),
-                ("curves", _shown(result.report)),
-                ("next", follow),
-            ]
-        )
+        lines = [("trials", counts), ("best", spelled(result.best.settings))]
+        lines += [
+            ("verdict", f"on fresh seeds, {result.verdict}"),
+            ("curves", _shown(result.report)),
+        ]
+        lost = any(pair.clear and pair.worse == "tuned" for pair in result.confirmation.pairs)
+        self._lines([*lines, ("next", "keep the settings that beat it" if lost else follow)])

@@ -1,0 +1,142 @@
+"""`compare`."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from trimtab.commands import options
+from trimtab.errors import InputError
+from trimtab.runs import folder
+from trimtab.runs.studies import Comparison
+from trimtab.settings import spelling
+from trimtab.studies import study, summaries
+from trimtab.views import pages
+from trimtab.views.studies import StudyDisplay
+
+
+def compare(
+    *targets: Any,
+    variants: Sequence[str | Mapping[str, Any]] = (),
+    seeds: int = 5,
+    which: Literal["last", "best"] = "last",
+    out: options.Place | None = None,
+    env_args: dict[str, Any] | None = None,
+    eval_env: Any = None,
+    config: options.Place | None = None,
+    jobs: int | None = None,
+    ray: str | None = None,
+    send: Sequence[options.Place] = (),
+    network: Callable[..., Any] | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> Comparison:
+    """Say which variant is better, and how surely.
+
+    `compare(ENV, variants=["algo=ppo", "algo=sac gamma=0.98"])` trains each over `seeds`, and
+    takes the options of `train` for all of them. `compare(RUN, RUN, ...)` compares finished runs
+    or folders of them. `which` names the policy that is scored: by default the last one, so that
+    picking the best hides no collapse.
+    """
+    if which not in ("best", "last"):
+        raise InputError(f"which must be 'best' or 'last', not {which!r}.")
+    display, venue = StudyDisplay(quiet), options.venue(out, jobs, ray, send, None)
+    if not variants:
+        result = _compare_existing(targets, which, venue.out, settings or env_args or config)
+        display.comparison(result)
+        return result
+    if len(targets) != 1 or isinstance(variants, str) or len(variants) < 2:
+        raise InputError(
+            'Give one ENV and at least two variants. "defaults" is one with no change.'
+        )
+
+    given = options.merged(config, settings)
+    base = options.request(targets[0], given, env_args, eval_env, network)
+    changes = [_parse_variant(variant) for variant in variants]
+    names = _distinct(
+        [
+            " ".join(f"{k}={v}".replace(" ", "") for k, v in each.items()) or "defaults"
+            for each in changes
+        ]
+    )
+    groups = {}
+    for number, (name, change) in enumerate(zip(names, changes, strict=True), 1):
+        args = base.env.args | {
+            k.removeprefix("env."): v for k, v in change.items() if k.startswith("env.")
+        }
+        own = spelling.canonical({k: v for k, v in change.items() if not k.startswith("env.")})
+        if "seed" in own:
+            raise InputError("A variant cannot set the seed: all variants train the same seeds.")
+        request = options.request(
+            base.env, given | own | {"env_args": None}, args, base.eval_env, network
+        )
+        groups[f"{number}-{re.sub(r'[^A-Za-z0-9.=]+', '-', name)[:60]}".rstrip("-.")] = (
+            study.one_of_many(request)
+        )
+
+    numbers, fixed = (
+        options.seeds_from(base.seed, seeds),
+        study.defining(base) | {"variants": changes},
+    )
+    amounts, total = {"seeds": len(numbers), "which": which}, len(numbers) * len(groups)
+    with study.opened(
+        "compare", list(groups.values()), fixed, amounts, total, venue, display, base
+    ) as opened:
+        display.begin(
+            opened.plans[0].manifest,
+            f"{len(groups)} variants, {len(numbers)} seeds each",
+            opened.executor.slots,
+            False,
+        )
+        results = opened.train(groups, numbers)
+        summaries.require_a_result(results.values())
+        found = [
+            summaries.variant(*each, which) for each in zip(names, results.values(), strict=True)
+        ]
+        result = summaries.comparison(found, which)
+        result.study, result.report = str(opened.path), str(opened.path / folder.REPORT)
+        pages.write(opened.path / folder.REPORT, pages.comparison(base.env.label, result))
+        opened.finish(result.as_json())
+    display.comparison(result)
+    return result
+
+
+def _parse_variant(variant: str | Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(variant, Mapping):
+        return dict(spelling.plain(dict(variant)))
+    if not isinstance(variant, str):
+        raise InputError(f'A variant is text such as "gamma=0.9", or a dict, not {variant!r:.80}.')
+    pairs = [] if variant.strip() in ("default", "defaults") else spelling.split_pairs(variant)
+    return spelling.parse_pairs(pairs, "--variant")
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [
+        f"{name} ({names[:i].count(name) + 1})" if name in names[:i] else name
+        for i, name in enumerate(names)
+    ]
+
+
+def _compare_existing(
+    targets: Sequence[Any], which: str, out: Path | None, training_options: Any
+) -> Comparison:
+    given = targets[0] if len(targets) == 1 and isinstance(targets[0], list | tuple) else targets
+    missing = [
+        t for t in given if not (isinstance(t, str | PathLike) and Path(t).expanduser().is_dir())
+    ]
+    if missing or not given or training_options:
+        problem = f"{missing[0]} is not a folder. " if missing else ""
+        raise InputError(
+            f"{problem}Give the folders of runs alone, or an ENV with two or more --variant."
+        )
+    result = summaries.comparison(
+        summaries.existing([Path(t).expanduser() for t in given], which), which
+    )
+    if out:
+        report = out if out.suffix == ".html" else out / "comparison.html"
+        label = folder.read_manifest(Path(result.variants[0].runs[0])).env.label
+        folder.create(report.parent, "")
+        pages.write(report, pages.comparison(label, result))
+        result.report = str(report)
+    return result
