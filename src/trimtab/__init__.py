@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from trimtab.commands.checking import check, explain
     from trimtab.commands.comparing import compare
     from trimtab.commands.evaluation import Score, evaluate, play
     from trimtab.commands.results import Run
@@ -27,8 +28,10 @@ __all__ = [
     "RunError",
     "Score",
     "Seeds",
+    "check",
     "compare",
     "evaluate",
+    "explain",
     "load",
     "make_env",
     "play",
@@ -42,6 +45,7 @@ _HOMES = {
     "commands.evaluation": ("Score", "evaluate", "play"),
     "commands.results": ("Run",),
     "commands.seeds": ("Seeds",),
+    "commands.checking": ("check", "explain"),
     "commands.comparing": ("compare",),
     "commands.tuning": ("tune",),
     "commands.training": ("resume", "train"),

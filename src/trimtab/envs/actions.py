@@ -62,6 +62,21 @@ class ActionCodec:
         reach = [self._ranges[field].reach for field in quantities]
         self.reach = np.concatenate([[], *reach]).astype(np.float32)
 
+    def _entry(self, column: int) -> tuple[Field, int]:
+        spans = self._columns.items()
+        return next(
+            (f, column - span.start) for f, span in spans if span.start <= column < span.stop
+        )
+
+    def column_name(self, column: int) -> str:
+        field, place = self._entry(column)
+        return field.entry_name("action", place)
+
+    def option(self, column: int, index: int) -> int:
+        """The environment's own number for one option of a choice."""
+        field, place = self._entry(column)
+        return int(field.low[place]) + index
+
     def leaves(self, action: Array) -> list[Array]:
         """One batch for each field, from a batch of action vectors."""
         leaves = []

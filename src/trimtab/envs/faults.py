@@ -15,12 +15,13 @@ _OURS = (str(Path(__file__).parents[1]), str(Path(gymnasium.__file__).parent), "
 class BadValue(Exception):
     """A value that breaks the environment's own contract."""
 
-    def __init__(self, name: str, problem: str) -> None:
+    def __init__(self, name: str, problem: str, code: str = "") -> None:
         super().__init__(f"{name} {problem}")
+        self.code = code  # of the finding that `check` makes of it, if any
 
     @classmethod
     def not_finite(cls, name: str, value: float) -> "BadValue":
-        return cls(name, f"is not finite ({'NaN' if math.isnan(value) else value})")
+        return cls(name, f"is not finite ({'NaN' if math.isnan(value) else value})", "non-finite")
 
 
 @dataclass
@@ -32,11 +33,12 @@ class Fault(Exception):
     actions: list[Any] = field(default_factory=list)
     user_traceback: str = ""
     steps_into_segment: int = 0
+    code: str = ""
 
     @classmethod
     def of(cls, error: BaseException, during: str) -> "Fault":
         if isinstance(error, BadValue):
-            return cls(f"in {during}, {error}")
+            return cls(f"in {during}, {error}", code=error.code)
         return cls(f"{during} raised {summary(error)}", user_traceback=user_traceback(error))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -96,8 +96,7 @@ class ObservationCodec:
     def column_name(self, column: int) -> str:
         for field in self.fields:
             if column < field.size:
-                index = [int(i) for i in np.unravel_index(column, field.shape)]
-                return field_name("observation", field.path) + (str(index) if index else "")
+                return field.entry_name("observation", column)
             column -= field.size
         raise IndexError(column)
 
@@ -114,7 +113,7 @@ class ObservationCodec:
                 low = self.origin[column]
                 span = f"{low:g} to {low + self.largest[column]:g}"
                 problem = f"is {values[column] + low:g}, outside its space's {span}"
-                raise BadValue(self.column_name(int(column)), problem)
+                raise BadValue(self.column_name(int(column)), problem, "out-of-space")
 
     def check_pixels(self, pixels: Array) -> None:
         if pixels.dtype != np.uint8 and not all_finite(pixels):

@@ -83,6 +83,10 @@ class Field:
         """How many whole values each entry can take, as floats so that none overflows."""
         return self.high.astype(float) - self.low.astype(float) + 1
 
+    def entry_name(self, root: str, place: int) -> str:
+        index = [int(i) for i in np.unravel_index(place, self.shape)]
+        return field_name(root, self.path) + (str(index) if index else "")
+
     def pick(self, element: Any) -> Any:
         for key in self.path:
             element = element[key]

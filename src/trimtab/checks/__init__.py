@@ -1,0 +1,1 @@
+"""Probes of an environment before training. Nothing here imports JAX."""

@@ -1,0 +1,145 @@
+"""Runs every probe within a budget of steps and of time."""
+
+import time
+from collections.abc import Callable
+
+from threadpoolctl import threadpool_limits
+
+from trimtab.checks import predictions, replays, values
+from trimtab.checks.player import Episode, Player
+from trimtab.envs import habits
+from trimtab.envs.interface import Interface
+from trimtab.envs.pool import Pool
+from trimtab.envs.setup import Setup, Traits, close_all, describe_spaces
+from trimtab.envs.source import EnvSource
+from trimtab.envs.vector import is_vector
+from trimtab.errors import InputError
+from trimtab.runs.findings import Checked, Finding
+
+UNIFORM_STEPS, HELD_STEPS, SPARSE_STEPS = 15_000, 10_000, 80_000
+ENDLESS_LIMIT = 1000
+_ORDER = {"error": 0, "warning": 1, "note": 2}
+_REPEATS = ("unseeded", "incomplete-reset", "shared-state")
+_PREDICTED = ("hidden-state", "useless-features")
+
+
+def examine(source: EnvSource, seconds: float, seed: int) -> Checked:
+    began = time.monotonic()
+    player = Player(_setup(source, seed), seconds)
+    findings: list[Finding | None] = []
+    skipped: dict[str, str] = {}
+    with player.fresh() as pool, threadpool_limits(1):
+        uniform, sparse = _uniform_play(player, pool)
+        player.allow(0.15)
+        # Held actions reach the extremes that uniform ones average out.
+        held = _play(player, pool, HELD_STEPS, lambda number: (5, 20, 1000)[number % 3])
+        episodes = uniform + held
+        findings += [*values.bad_values(episodes), sparse]
+        if not any(each and each.code == "out-of-space" for each in findings):
+            findings.append(values.out_of_bounds(player.interface, episodes))
+        findings += _replayed(player, pool, episodes, skipped)
+        findings += _predicted(player.interface, uniform, episodes, sparse is not None, skipped)
+    if sum(each.terminated or each.truncated for each in uniform) < values.FEWEST_EPISODES:
+        skipped["timeout-as-terminal"] = "too few episodes ended"
+    if len(uniform) < values.FEWEST_EPISODES:
+        skipped["sparse-reward"] = "too few episodes fit in the time"
+    found = sorted(filter(None, findings), key=lambda finding: _ORDER[finding.severity])
+    return Checked(
+        env=source.label,
+        findings=found,
+        skipped={code: why for code, why in skipped.items() if all(f.code != code for f in found)},
+        steps=player.steps,
+        episodes=player.episodes,
+        seconds=round(time.monotonic() - began, 2),
+    )
+
+
+def _setup(source: EnvSource, seed: int) -> Setup:
+    env = source.build()
+    try:
+        if is_vector(env):
+            raise InputError("check takes a single environment, not a vector of them.")
+        spaces = describe_spaces(env)
+        interface = Interface(*spaces, masked=bool(Interface(*spaces).actions.choices))
+        # The old API has no other way to be seeded than through the global generators.
+        old = not habits.takes_seed(getattr(env, "unwrapped", env))
+        limit = max(habits.declared_limit(env) or 0, ENDLESS_LIMIT)
+        return Setup(source, interface, Traits(limit, ("numpy", "random") * old, seed=seed))
+    finally:
+        close_all([] if source.is_instance else [env])
+
+
+def _play(player: Player, pool: Pool, steps: int, hold: Callable[[int], int]) -> list[Episode]:
+    episodes: list[Episode] = []
+    choosers = {each: player.at_random(each) for each in map(hold, range(3))}
+    goal = player.steps + player.episodes + steps  # a reset counts, as it may fail every time
+    while not episodes or (player.steps + player.episodes < goal and player.has_time):
+        episodes.append(player.play(pool, player.new_seed(), choosers[hold(len(episodes))]))
+    return episodes
+
+
+def _uniform_play(player: Player, pool: Pool) -> tuple[list[Episode], Finding | None]:
+    def sparse() -> Finding | None:
+        limit = player.setup.traits.limit
+        return values.sparse_reward(
+            [e for e in episodes if e.terminated or e.truncated or len(e) == limit]
+        )
+
+    player.allow(0.35)
+    episodes = _play(player, pool, UNIFORM_STEPS, lambda _: 1)
+    if sparse():  # a reward that is only rare deserves a longer look
+        player.allow(0.1)
+        episodes += _play(player, pool, SPARSE_STEPS, lambda _: 1)
+    return episodes, sparse()
+
+
+def _replayed(
+    player: Player, pool: Pool, episodes: list[Episode], skipped: dict[str, str]
+) -> list[Finding | None]:
+    source = player.setup.source
+    try:
+        if source.is_instance:
+            raise InputError("an instance was given")
+        player.allow(0.2)
+        faults = replays.repeatability(player, pool)
+    except InputError as error:
+        skipped |= dict.fromkeys(_REPEATS, f"no other instance can be built ({error})")
+        player.allow(0.05)
+        faults = []
+        if any(player.strays(pool, episode) is not None for episode in episodes[:3]):
+            skipped["action-ignored"] = "episodes do not repeat"
+            return []
+    if any(fault.code != "shared-state" for fault in faults):
+        hidden = _REPEATS[1:] if faults[0].code == "unseeded" else ()
+        skipped |= dict.fromkeys(("action-ignored", *hidden), "episodes do not repeat")
+        return [*faults]
+    player.allow(0.15)
+    ignored = replays.ignored_actions(player, pool, episodes)
+    if not player.has_time:
+        skipped["action-ignored"] = "the time ran out before every action was tried"
+    return [*faults, ignored]
+
+
+def _predicted(
+    interface: Interface,
+    uniform: list[Episode],
+    episodes: list[Episode],
+    is_sparse: bool,
+    skipped: dict[str, str],
+) -> list[Finding | None]:
+    if interface.n_pixels or interface.observations.width > predictions.MOST_COLUMNS:
+        why = f"the observation has images or over {predictions.MOST_COLUMNS} entries"
+        skipped |= dict.fromkeys((*_PREDICTED, "timeout-as-terminal"), why)
+        return []
+    findings = [predictions.timeout_as_terminal(interface, episodes)]
+    data = predictions.Transitions.of(interface, uniform) if any(map(len, uniform)) else None
+    if data is None or not data.are_enough:
+        skipped |= dict.fromkeys(_PREDICTED, "too few steps fit in the time")
+        return findings
+    if is_sparse:
+        skipped["useless-features"] = "the reward is too sparse to show what matters"
+    return [
+        *findings,
+        predictions.hidden_state(data),
+        None if is_sparse else predictions.useless_features(data),
+    ]

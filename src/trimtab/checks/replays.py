@@ -1,0 +1,139 @@
+"""Findings from playing a seed again: on a new instance, a used one, or with other actions."""
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+
+import numpy as np
+
+from trimtab.arrays import Array
+from trimtab.checks.player import Episode, Player
+from trimtab.envs.pool import Pool
+from trimtab.runs.findings import Finding, Fix
+
+TRIES = 6
+LONGEST = 300  # steps of an episode that are compared
+CHANGES_TRIED = 1500  # before an action is said to make no difference
+FEWEST_CHANGES = 50
+MOST_PAIRS = 500
+
+_REPEATS = {
+    "unseeded": (
+        "two new instances, given the same seed and actions,",
+        "Call super().reset(seed=seed), and draw every random number from self.np_random.",
+    ),
+    "incomplete-reset": (
+        "a used instance and a new one, given the same seed and actions,",
+        "Set in reset() everything that step() changes.",
+    ),
+    "shared-state": (
+        "an instance alone and one beside another, given the same seed and actions,",
+        "Move class attributes, globals and mutable default arguments into __init__.",
+    ),
+}
+
+
+def _finding(code: str, episode: Episode, step: int) -> Finding:
+    who, fix = _REPEATS[code]
+    when = f"after {step} step{'s' * (step != 1)}" if step else "already at reset()"
+    return Finding(
+        code=code,
+        severity="warning" if code == "unseeded" else "error",
+        message=f"{who} differed {when} (seed {episode.seed})",
+        evidence={"seed": episode.seed, "step": step},
+        fix=Fix(text=fix, settings={"n_envs": 1} if code == "shared-state" else {}),
+    )
+
+
+def _short(player: Player, pool: Pool, hold: int) -> Episode:
+    choose = player.at_random(hold)
+    return player.play(
+        pool, player.new_seed(), lambda t, mask: choose(t, mask) if t < LONGEST else None
+    )
+
+
+def repeatability(player: Player, used: Pool) -> list[Finding]:
+    """The three faults share a symptom. New, used and interleaved instances tell them apart."""
+    found: dict[str, Finding] = {}
+    for attempt in range(TRIES):
+        if not player.has_time:
+            break
+        with player.fresh() as first:
+            original = _short(player, first, hold=1 + 4 * (attempt % 2))
+        with player.fresh() as second:
+            if (step := player.strays(second, original)) is not None:
+                return [_finding("unseeded", original, step)]
+        _short(player, used, hold=1 + 9 * (attempt % 3))
+        if (step := player.strays(used, original)) is not None:
+            found.setdefault("incomplete-reset", _finding("incomplete-reset", original, step))
+        with player.fresh() as one, player.fresh() as other:
+            beside = _endless(player, other)
+            for step in player.replays(one, original):
+                if step is not None:
+                    found.setdefault("shared-state", _finding("shared-state", original, step))
+                    break
+                next(beside)
+    return list(found.values())
+
+
+def _endless(player: Player, pool: Pool) -> Iterator[Episode]:
+    while True:
+        yield from player.stepwise(pool, player.new_seed(), player.at_random())
+
+
+def ignored_actions(player: Player, pool: Pool, episodes: list[Episode]) -> Finding | None:
+    """Change one part of every action in an episode, and see whether anything else changes."""
+    codec, inert, alike = player.interface.actions, [], []
+    sound = [each for each in episodes if not each.fault and len(each)]
+
+    def never_matters(column: int, pair: tuple[int, int] | None) -> bool:
+        changes = 0
+        for episode in (sound[index] for index in player.rng.permutation(len(sound))):
+            actions = np.array(episode.actions)
+            changed = _changed(player, episode, actions, column, pair)
+            count = int((changed != actions).sum())
+            if count and player.strays(pool, episode, list(changed)) is not None:
+                return False
+            changes += count * player.has_time
+            if changes >= CHANGES_TRIED or not player.has_time:
+                break
+        return changes >= FEWEST_CHANGES
+
+    for column in range(codec.width):
+        if never_matters(column, None):
+            inert.append(codec.column_name(column))
+        elif column >= codec.n_continuous and (n := codec.choices[column - codec.n_continuous]) > 2:
+            pairs = islice(combinations(range(n), 2), MOST_PAIRS)
+            alike += [
+                (column, pair) for pair in pairs if player.has_time and never_matters(column, pair)
+            ]
+    if not inert and not alike:
+        return None
+    same = [
+        f"{codec.column_name(c)} = {codec.option(c, a)} and {codec.option(c, b)}"
+        for c, (a, b) in alike
+    ]
+    seen = [f"{name} changes nothing" for name in inert] + [
+        f"{pair} always act alike" for pair in same
+    ]
+    return Finding(
+        code="action-ignored",
+        severity="warning",
+        message="; ".join(seen[:5]) + (f"; and {len(seen) - 5} more" if len(seen) > 5 else ""),
+        evidence={"no_effect": inert, "alike": same},
+        fix=Fix(text="Check how step() reads the action, or take what is unused out of the space."),
+    )
+
+
+def _changed(
+    player: Player, episode: Episode, actions: Array, column: int, pair: tuple[int, int] | None
+) -> Array:
+    """The actions with one column drawn anew, or with two of its options exchanged where legal."""
+    codec, changed = player.interface.actions, actions.copy()
+    masks = np.array(episode.vectors[: len(actions)])[:, player.interface.n_values :]
+    if pair is None:
+        changed[:, column] = codec.random(player.rng, masks)[:, column]
+        return changed
+    legal = masks[:, codec.offsets[column - codec.n_continuous] + np.array(pair)].all(axis=1)
+    swap = legal & np.isin(actions[:, column], pair)
+    changed[swap, column] = sum(pair) - actions[swap, column]
+    return changed

@@ -1,0 +1,38 @@
+"""`check` and `explain`."""
+
+from typing import Any
+
+from trimtab import seeds
+from trimtab.envs import source
+from trimtab.envs.faults import Fault
+from trimtab.errors import InputError
+from trimtab.runs.findings import Checked
+from trimtab.settings.resolve import whole_number
+from trimtab.settings.spelling import parse_seconds
+from trimtab.views import findings
+
+
+def check(
+    env: Any, *, env_args: dict[str, Any] | None = None, time: float | str = 30, seed: int = 0
+) -> Checked:
+    """Probe an environment for faults, with no training.
+
+    It takes up to about 50,000 steps, or 130,000 if the reward looks sparse. A slow environment
+    gets fewer: `time` bounds the seconds that are spent in it.
+    """
+    found, seconds = source.find(env, env_args), parse_seconds(time)
+    seed = whole_number(seed, "seed", 0, seeds.MAX_SEED)
+
+    from trimtab.checks.examination import examine
+
+    try:
+        return examine(found, seconds, seed)
+    except Fault as fault:
+        raise InputError(
+            f"{found.label} cannot be played: {fault}", fault.user_traceback
+        ) from fault.__cause__
+
+
+def explain(code: str) -> str:
+    """A finding's page."""
+    return findings.page(code)
