@@ -71,11 +71,6 @@ def weighted_mean(x: Array, weight: Array) -> Array:
     return jnp.vdot(x, weight) / jnp.maximum(weight.sum(), 1)
 
 
-def mean_and_variance(x: Array, weight: Array) -> tuple[Array, Array]:
-    mean = weighted_mean(x, weight)
-    return mean, weighted_mean((x - mean) ** 2, weight)
-
-
 def clamp(target: Array, bound: Array | None) -> tuple[Array, Array]:
     """Value targets within the bound, and which of them it cut."""
     if bound is None:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from trimtab.commands import options
 from trimtab.errors import InputError
-from trimtab.runs import folder
+from trimtab.runs import folder, snapshots
 from trimtab.runs.studies import Comparison
 from trimtab.settings import spelling
 from trimtab.studies import study, summaries
@@ -39,8 +39,7 @@ def compare(
     or folders of them. `which` names the policy that is scored: by default the last one, so that
     picking the best hides no collapse.
     """
-    if which not in ("best", "last"):
-        raise InputError(f"which must be 'best' or 'last', not {which!r}.")
+    snapshots.check_which(which)
     display, venue = StudyDisplay(quiet), options.venue(out, jobs, ray, send, None)
     if not variants:
         result = _compare_existing(targets, which, venue.out, settings or env_args or config)

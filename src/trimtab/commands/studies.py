@@ -10,6 +10,22 @@ from trimtab.settings import spelling
 from trimtab.studies import study
 from trimtab.studies.venue import Venue
 
+SAVED_OPTIONS = {
+    "algo",
+    "steps",
+    "seed",
+    "variants",
+    "config",
+    "ranges",
+    "grid",
+    "trial_seeds",
+    "prune",
+    "seeds",
+    "which",
+    "trials",
+    "time",
+}
+
 
 def resume(venue: Venue, env: Any, env_args: Any, eval_env: Any, network: Any, quiet: bool) -> Any:
     """Give the study's own command again: it skips whatever is finished."""
@@ -22,22 +38,7 @@ def resume(venue: Venue, env: Any, env_args: Any, eval_env: Any, network: Any, q
     settings = call.pop("settings")
     # Only plain options and settings may come from the file: nothing that names code or a path.
     spelling.refuse_options([*settings, *call.get("config", {})])
-    known = {
-        "algo",
-        "steps",
-        "seed",
-        "variants",
-        "config",
-        "ranges",
-        "grid",
-        "trial_seeds",
-        "prune",
-    }
-    saved = {
-        k: v
-        for k, v in (call | manifest.amounts).items()
-        if k in known | {"seeds", "which", "trials", "time"}
-    }
+    saved = {k: v for k, v in (call | manifest.amounts).items() if k in SAVED_OPTIONS}
     command: Any = {"seeds": train, "compare": compare, "tune": tune}[manifest.kind]
     here = {
         "out": venue.out,

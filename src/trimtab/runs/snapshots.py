@@ -26,6 +26,11 @@ class NothingWhole(InputError):
     """Every file that could have stood in is damaged too."""
 
 
+def check_which(which: str) -> None:
+    if which not in ("best", "last"):
+        raise InputError(f"which must be 'best' or 'last', not {which!r}.")
+
+
 class Snapshot(NamedTuple):
     file: Path
     manifest: Manifest
@@ -33,8 +38,7 @@ class Snapshot(NamedTuple):
     about: dict[str, Any]
 
     def weights(self, which: str) -> Weights:
-        if which not in ("best", "last"):
-            raise InputError(f"which must be 'best' or 'last', not {which!r}.")
+        check_which(which)
         return Weights(*(self.arrays[f"{which}.{part}"] for part in Weights._fields))
 
 
