@@ -12,7 +12,7 @@ demo: $(VENV)/render.installed
 test: $(VENV)/dev.installed
 	$(BIN)/pytest -n 2 -m "not extras"
 
-test-all: $(VENV)/dev.installed $(VENV)/all.installed
+test-all: $(VENV)/dev-all.installed
 	$(BIN)/pytest -n 2 -m extras
 
 lint: $(VENV)/dev.installed

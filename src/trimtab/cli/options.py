@@ -52,3 +52,5 @@ Send = Annotated[
 Which = Annotated[str, typer.Option(metavar="best|last", help="Which of a run's two policies.")]
 Json = Annotated[bool, option("--json", None, "Print the result as one JSON object.")]
 Quiet = Annotated[bool, option("--quiet", None, "Show no progress and no summary.")]
+Episodes = Annotated[int, typer.Option(metavar="N", help="How many episodes.")]
+FirstSeed = Annotated[int | None, option("--seed", "N", "The first episode's seed.")]

@@ -1,0 +1,5 @@
+"""The commands that write demonstrations, and learn from them."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that hands a policy over."""
+
+import typer
+
+commands = typer.Typer()
