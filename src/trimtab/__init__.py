@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from trimtab.tasks.registration import register_tasks as _register_tasks
+
 if TYPE_CHECKING:
     from trimtab.commands.checking import check, explain
     from trimtab.commands.comparing import compare
@@ -53,7 +55,8 @@ _HOMES = {
     "commands.recording": ("record",),
     "commands.imitating": ("imitate",),
     "commands.exporting": ("export",),
-    "diagnosis.recorder": ("Recorder",),
+    "trainers.recorder": ("Recorder",),
+    "trainers.sb3": ("SB3Callback",),
     "commands.comparing": ("compare",),
     "commands.tuning": ("tune",),
     "commands.training": ("resume", "train"),
@@ -63,6 +66,8 @@ _HOMES = {
     "runs.manifest": ("Evaluation",),
     "runs.policy": ("Policy", "load"),
 }
+
+_register_tasks()
 
 
 def __getattr__(name: str) -> Any:

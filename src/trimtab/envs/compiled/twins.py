@@ -1,4 +1,4 @@
-"""Decides when a twin may stand in for one of Gymnasium's environments."""
+"""Decides when a twin may stand in for one of Gymnasium's environments, or for a task."""
 
 from typing import Any, NamedTuple
 
@@ -65,14 +65,27 @@ def _original(source: EnvSource) -> _Original | None:
     return original if untouched and supported and not random_map else None
 
 
+def _is_task(source: EnvSource) -> bool:
+    """A task makes its twin from the very environment that was built, whatever its arguments."""
+    spec = source.target
+    return (
+        isinstance(spec, EnvSpec)
+        and spec.namespace == "trimtab"
+        and str(spec.entry_point).startswith("trimtab.tasks.")
+        and not spec.additional_wrappers
+    )
+
+
 def can_compile(source: EnvSource, env: Any) -> bool:
-    return isinstance(env, AsGymnasium) or _original(source) is not None
+    return isinstance(env, AsGymnasium) or _is_task(source) or _original(source) is not None
 
 
 def compiled_form(source: EnvSource, env: Any) -> CompiledEnv:
     """The JAX version of `env`, which `source` built. `can_compile` must hold."""
     if isinstance(env, AsGymnasium):
         return env.compiled
+    if _is_task(source):
+        return env.unwrapped.twin()  # type: ignore[no-any-return]
     from trimtab.envs.compiled import classic, toy_text
 
     original = _original(source)

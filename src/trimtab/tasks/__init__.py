@@ -1,0 +1,1 @@
+"""The built-in tasks. Importing this package imports neither Gymnasium nor NumPy."""
