@@ -7,7 +7,8 @@ from trimtab.tape import Tape
 def mixed(x, weight, scale):
     y = np.tanh(np.vecmat((x - scale[0]) * np.exp(scale[1]), weight) + 1)
     picked = np.where(y > 0.5, y, -y)[:, [2, 0]].T.reshape(-1, len(x)).T
-    return np.concatenate([picked, y.argmax(axis=1, keepdims=True)], axis=1, dtype=np.float32)
+    parts = [picked, y.argmax(axis=1, keepdims=True), x[:, np.array([3, -2, 3])].astype(int)]
+    return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
 @pytest.mark.parametrize("rows", [1, 5])

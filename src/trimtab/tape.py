@@ -99,9 +99,33 @@ def record(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     result = np.asarray(result)
     if not np.may_share_memory(result, values[0] if isinstance(values[0], np.ndarray) else 0):
         result = np.array(result, order="C")
-        again = partial(function, *values, **options)
-        tape.operations.append(lambda: result.__setitem__(..., again()))
+        tape.operations += _refilling(result, function, values, options)
     return Taped(result, tape)
+
+
+def _refilling(result: Any, function: Any, values: Any, options: Any) -> list[Callable[[], Any]]:
+    """Operations that fill `result` again. The usual ones write straight into it."""
+    if function is np.ndarray.astype:
+        return [partial(result.__setitem__, ..., values[0])]
+    if function is np.ndarray.argmax:
+        return [partial(function, *values, out=result, **options)]
+    if function is np.concatenate and options.get("axis") == 1:
+        parts = values[0]
+        places = np.split(result, np.cumsum([part.shape[1] for part in parts])[:-1], axis=1)
+        pairs = zip(places, parts, strict=True)
+        return [partial(place.__setitem__, ..., part) for place, part in pairs if part.size]
+    if function is np.ndarray.__getitem__ and _picks_columns(*values):
+        return [partial(values[0].take, values[1][1], 1, result, "wrap")]
+    again = partial(function, *values, **options)
+    return [lambda: result.__setitem__(..., again())]
+
+
+def _picks_columns(array: Any, index: Any) -> bool:
+    if array.ndim != 2 or type(index) is not tuple or len(index) != 2:
+        return False
+    rows, columns = index
+    every_row = rows is ... or (type(rows) is slice and rows == slice(None))
+    return every_row and isinstance(columns, np.ndarray) and columns.dtype.kind == "i"
 
 
 def _tapes(args: Any) -> list[Tape]:

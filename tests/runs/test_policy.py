@@ -5,7 +5,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
-from support.envs import Masked, Recall
+from support.envs import Cue, Masked, Recall
 
 import trimtab
 
@@ -78,3 +78,11 @@ def test_loading_and_scoring_need_no_jax(train):
     code = "import sys, trimtab; trimtab.load(sys.argv[1]).act([1, 0, 0]);"
     code += "trimtab.evaluate(sys.argv[1], 2); sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, train("Pendulum-v1")]).returncode == 0
+
+
+def test_a_discrete_observation_counts_from_its_start_and_stays_in_range(train):
+    policy = train(lambda: Cue(gym.spaces.Discrete(3, start=5), gym.spaces.Box(-1, 1, (1,)))).policy
+    one_by_one = [policy.act(state) for state in (5, np.int8(6), np.array(7))]
+    np.testing.assert_allclose(one_by_one, policy.predict(np.array([5, 6, 7]))[0], 1e-5, 1e-7)
+    with pytest.raises(trimtab.InputError, match="outside its space's 5 to 7"):
+        policy.act(8)

@@ -25,6 +25,7 @@ from trimtab.nets.table import Table, digits_of
 from trimtab.runs import folder, snapshots, trust
 
 Memory = tuple[Frame, Array]  # the latest frames, and the actions taken on them
+_WHOLE = (int, np.integer)
 
 
 class Policy:
@@ -64,7 +65,10 @@ class Policy:
         """The action for one observation. `mask` has one flag for each option: true if legal."""
         with self._lock:
             desk = self._desk(1, deterministic, mask is not None)
-            self._memory = self._decide(desk, [obs], [mask], self._memory, None)
+            if desk.is_simple and desk.takes(obs):
+                desk.action[...] = desk.act()
+            else:
+                self._memory = self._decide(desk, [obs], [mask], self._memory, None)
             return desk.decode()[0]
 
     def predict(
@@ -182,6 +186,22 @@ class _Desk:
         self.act = Acting(actor, self.frame, weights, noise, explores=False)
         self.action = np.zeros((size, interface.actions.width), np.float32)
         self.decode = interface.actions.decoder(self.action)
+        self.is_simple = deterministic and interface.history == 1 and not interface.masked
+        codec, space = interface.observations, interface.observation_space
+        self._row = self.seen.vector[0]
+        self._plain_shape = codec.plain_shape if codec.largest is None else None
+        discrete = space["kind"] == "Discrete"
+        self._states = range(space["low"][0], space["high"][0] + 1) if discrete else range(0)
+
+    def takes(self, observation: Any) -> bool:
+        """The hot path for a sound observation of the two usual kinds. Others need `_encode`."""
+        if type(observation) is np.ndarray and observation.shape == self._plain_shape:
+            self._row[...] = observation
+            return all_finite(self._row)
+        if isinstance(observation, _WHOLE) and int(observation) in self._states:
+            self._row[0] = int(observation) - self._states.start
+            return True
+        return False
 
 
 def _encode(codec: ObservationCodec, observations: list[Any], seen: Frame) -> None:
@@ -191,7 +211,7 @@ def _encode(codec: ObservationCodec, observations: list[Any], seen: Frame) -> No
             values[row] = observation
         else:
             codec.write(observation, values[row], None if seen.pixels is None else seen.pixels[row])
-    if codec.largest is not None or not all_finite(values):
+    if not all_finite(values) or (codec.largest is not None and codec.outside(values).any()):
         for each in values:
             codec.check(each)
     if seen.pixels is not None:
