@@ -1,7 +1,7 @@
 """The built-in networks, described as data. All of a network's parameters are one flat vector."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, singledispatch
 from itertools import accumulate, pairwise
 from math import prod
 from typing import TYPE_CHECKING
@@ -97,7 +97,7 @@ class Network:
         parts = [inputs.vector]
         for tower, x in zip(self.towers, inputs.images, strict=False):
             for layer in tower:
-                x = layer(next(remaining), next(remaining), x)
+                x = through(x, layer, next(remaining), next(remaining))
             parts.append(x)
         if self.torso:
             parts = [self.torso(params[2 * len(self.layers)], inputs)]
@@ -105,8 +105,14 @@ class Network:
             parts.append(extra)
         x = parts[0] if len(parts) == 1 else namespace(parts[-1]).concatenate(parts, axis=1)
         for layer in self.trunk:
-            x = layer(next(remaining), next(remaining), x)
+            x = through(x, layer, next(remaining), next(remaining))
         return x
+
+
+@singledispatch
+def through(x: Array, layer: Layer, weight: Array, bias: Array) -> Array:
+    """Apply a layer. Exports register their own kind of array, to keep each layer whole."""
+    return layer(weight, bias, x)
 
 
 def _tower(height: int, width: int, channels: int) -> tuple[Layer, ...]:
