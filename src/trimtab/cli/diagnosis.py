@@ -1,12 +1,14 @@
 """The commands that look for faults, and show them."""
 
+import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import trimtab
 from trimtab.cli import output
-from trimtab.cli.options import Env, EnvArgs, Json
+from trimtab.cli.options import Env, EnvAgain, EnvArgs, Jobs, Json, Quiet, option
 
 commands = typer.Typer()
 
@@ -32,8 +34,69 @@ def check(
 
     result = output.run(command, as_json, live=True)
     if not as_json:
-        print(check_report(result))
+        print(check_report(result, sys.stdout.isatty()))
     raise typer.Exit(0 if result.passed else 1)
+
+
+@commands.command()
+def doctor(
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A run, a TensorBoard log, or a folder of them.")
+    ],
+    verify: Annotated[
+        bool, option("--verify", None, "Train again with each fix, and say whether it helped.")
+    ] = False,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Seeds on which to verify.")] = 5,
+    out: Annotated[
+        Path | None, option("--out", "DIR", "Where to verify. Default: inside the run.")
+    ] = None,
+    env: EnvAgain = None,
+    jobs: Jobs = None,
+    quiet: Quiet = False,
+    as_json: Json = False,
+) -> None:
+    """Say why a run is not learning."""
+    from trimtab.views.findings import doctor_report
+
+    how: dict[str, Any] = {"seeds": seeds, "out": out, "env": env, "jobs": jobs, "quiet": quiet}
+    result = output.run(lambda: trimtab.doctor(path, verify, **how), as_json, live=verify)
+    if not as_json:
+        print(doctor_report(result, sys.stdout.isatty()))
+    raise typer.Exit(0 if result.passed else 1)
+
+
+Runs = Annotated[
+    list[Path], typer.Argument(metavar="RUN...", help="Runs, TensorBoard logs, or folders of them.")
+]
+
+
+@commands.command()
+def report(
+    runs: Runs,
+    out: Annotated[
+        Path | None, option("--out", "FILE", "Default: report.html in the run, or else here.")
+    ] = None,
+    gif: Annotated[bool, typer.Option(help="Show the policy in motion, if it can be.")] = True,
+    env: EnvAgain = None,
+    as_json: Json = False,
+) -> None:
+    """Write one HTML file of findings and charts, which needs no network."""
+    from trimtab.views.summary import plain
+
+    result = output.run(lambda: trimtab.report(*runs, out=out, gif=gif, env=env), as_json)
+    if not as_json:
+        print(f"Wrote {plain(result.report)}")
+
+
+@commands.command()
+def watch(
+    runs: Runs,
+    port: Annotated[int | None, option("--port", "N", "Default: any that is free.")] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
+) -> None:
+    """Serve the report to this machine, and keep it current while the run trains."""
+    opens = browser and sys.stderr.isatty()
+    output.run(lambda: trimtab.watch(*runs, port=port, browser=opens), as_json=False)
 
 
 @commands.command()

@@ -1,14 +1,16 @@
 """What the commands return. `as_json()` gives what `--json` prints."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from trimtab.arrays import Array
 from trimtab.commands.evaluation import Score, evaluate
+from trimtab.diagnosis import doctor, folders
 from trimtab.runs import record
+from trimtab.runs.findings import Diagnosis, Finding
 from trimtab.runs.manifest import Evaluation, Manifest
 from trimtab.runs.policy import Policy, load
 from trimtab.views import summary
@@ -33,7 +35,6 @@ class Run:
     compiled_evaluation_steps: int
     resumed_from: int | None = None
     exact: bool | None = None
-    findings: list[Any] = field(default_factory=list)
     network: Callable[..., Any] | None = None
 
     @staticmethod
@@ -57,6 +58,14 @@ class Run:
         return self.manifest.random_play
 
     @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return doctor.diagnose(folders.of_run(self.path, self.manifest))
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.diagnosis.findings
+
+    @cached_property
     def policy(self) -> Policy:
         """The best policy by evaluation."""
         return load(self.path, network=self.network)
@@ -77,6 +86,11 @@ class Run:
         score = summary.score(self.evaluation) if self.evaluation else "not evaluated"
         return f"<Run {self.path}: {self.algo}, {self.steps:,} steps, {score}>"
 
+    def _repr_html_(self) -> str:
+        from trimtab.views import report
+
+        return report.framed(report.page([report.Shown.of(folders.of_run(self.path))]))
+
     def as_json(self) -> dict[str, Any]:
         manifest = self.manifest.model_dump(mode="json")
         shown = {
@@ -85,4 +99,5 @@ class Run:
         }
         if self.resumed_from is not None:
             shown |= {"resumed_from": self.resumed_from, "exact": self.exact}
-        return {"run": self.run, **manifest["outcome"], **shown, "findings": self.findings}
+        shown["findings"] = self.diagnosis.as_json()["findings"]
+        return {"run": self.run, **manifest["outcome"], **shown}

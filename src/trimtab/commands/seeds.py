@@ -1,5 +1,8 @@
 """`train` over several seeds."""
 
+import shlex
+import sys
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,12 +10,14 @@ from typing import Any
 from trimtab.commands import options
 from trimtab.commands.results import Run
 from trimtab.runs import folder
+from trimtab.runs.findings import Finding
 from trimtab.runs.manifest import Evaluation
 from trimtab.runs.studies import Variant
 from trimtab.studies import study, summaries
 from trimtab.studies.venue import Venue
 from trimtab.training.plan import Request
 from trimtab.views import pages
+from trimtab.views.progress import print_table
 from trimtab.views.studies import StudyDisplay
 
 
@@ -54,6 +59,10 @@ class Seeds:
         )
         return over_seeds.model_copy(update={"episodes": sum(e.episodes for e in each)})
 
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for run in self.runs for finding in run.findings]
+
     def __fspath__(self) -> str:
         return str(self.path)
 
@@ -67,7 +76,7 @@ class Seeds:
             "updates": max(run.updates for run in self.runs),
             "seconds": sum(run.seconds for run in self.runs),
             "evaluation": self.evaluation.model_dump(),
-            "findings": [finding for run in self.runs for finding in run.findings],
+            "findings": [finding.model_dump(mode="json") for finding in self.findings],
             "last_iqm": self.last.iqm,
             "runs": [run.as_json() for run in self.runs],
         }
@@ -91,4 +100,10 @@ def train_seeds(request: Request, count: Any, venue: Venue, quiet: bool) -> Seed
         pages.write(opened.path / folder.REPORT, pages.seeds(request.env.label, best))
         opened.finish(best.model_dump())
     display.seeds(best, last, opened.path, opened.path / folder.REPORT)
+    if not quiet:
+        ill = [{each.code for each in run.findings if each.severity != "note"} for run in runs]
+        counts = Counter(code for codes in ill for code in sorted(codes))
+        told = ", ".join(f"{code} in {n} of {len(runs)} runs" for code, n in counts.most_common())
+        more = f"{told}: trimtab doctor {shlex.quote(str(opened.path))}"
+        print_table([("doctor", more if counts else "no fault found")], sys.stderr)
     return Seeds(opened.path, runs, best, last)

@@ -11,8 +11,10 @@ from trimtab import compiling
 from trimtab.algorithms import formulas
 from trimtab.algorithms.learner import N_SAMPLES, Context, Cues, Learner, learned_reward
 from trimtab.arrays import Array, Tree
+from trimtab.diagnosis import samples
 from trimtab.envs.segment import Columns, Segment
 from trimtab.nets.heads import Greedy
+from trimtab.nets.table import Table
 from trimtab.runs.record import Record
 from trimtab.training import episodes, tally
 from trimtab.training.checkpoints import Training
@@ -61,6 +63,8 @@ def add_row(
     if actions.n_continuous:
         at_bound = np.abs(steps.action[..., : actions.n_continuous]) >= 0.99 * actions.reach
         sums.add("action_saturation", float(at_bound.mean()))
+    sums.add("reward_size", training.statistics.reward_size())
+    _add_weights(sums, learner, training)
     # A short last round has another shape, which is not worth a compilation.
     if not learner.on_policy and progress.updates and work.segments == len(work.numbers):
         compare = _calibration_program(learner)
@@ -75,25 +79,63 @@ def add_row(
     sums.row_due = progress.steps + budget // tally.ROWS
     if progress.steps >= sums.samples_due:
         sums.samples_due = progress.steps + budget // tally.SAMPLED_ROWS
-        record.add_samples({"step": progress.steps} | _samples(learner, steps, gathered))
+        record.add_samples({"step": progress.steps} | _samples(learner, training, steps, gathered))
     return row
 
 
-def _samples(learner: Learner, steps: Columns, gathered: Gathered) -> dict[str, Any]:
+def _add_weights(sums: tally.Tally, learner: Learner, training: Training) -> None:
+    """How large the policy's weights are, and how far they have come since the first row."""
+    if isinstance(learner.actor.network, Table):
+        return
+    params = np.asarray(learner.acting_params(training.learner_state))
+    picked = params[tally.evenly(len(params), N_SAMPLES)].astype(float)
+    sums.first_weights = sums.first_weights or picked.tolist()
+    for name, values in (("weight_size", picked), ("weight_drift", picked - sums.first_weights)):
+        sums.add(name, (values @ values / len(values)) ** 0.5)
+
+
+def _samples(
+    learner: Learner, training: Training, steps: Columns, gathered: Gathered
+) -> dict[str, Any]:
     taken = steps.action.reshape(steps.reward.size, -1)
     picked = taken[tally.evenly(len(taken), N_SAMPLES)]
     leaves = [leaf.reshape(len(picked), -1) for leaf in learner.interface.actions.leaves(picked)]
-    samples = {
-        "actions": np.concatenate(leaves, axis=1)[:, :32],
+    drawn = {
+        "actions": np.concatenate(leaves, axis=1)[:, : samples.MOST_ACTION_ENTRIES],
         "advantages": gathered.report.advantages,
     }
-    return {name: _significant(x) for name, x in samples.items() if x is not None}
+    row = {name: samples.significant(x) for name, x in drawn.items() if x is not None}
+    return row | _inputs(learner, training) | _ends(steps)
 
 
-def _significant(values: Array) -> Any:
-    values = np.nan_to_num(np.asarray(values, float))
-    largest = np.abs(values).max()
-    return values.round(4 - int(np.floor(np.log10(largest))) if largest else 0).tolist()
+def _inputs(learner: Learner, training: Training) -> dict[str, Any]:
+    """The numbers that reach the network unscaled."""
+    actor, interface = learner.actor, learner.interface
+    if actor.normalize or isinstance(actor.network, Table):
+        return {}
+    codec, columns, seen = (
+        interface.observations,
+        actor.features.numbers,
+        training.statistics.values,
+    )
+    own = columns < codec.width  # a history repeats them, with actions in between
+    extremes = samples.extreme_inputs(
+        seen.mean[own], np.sqrt(seen.variance[own]), lambda i: codec.column_name(int(columns[i]))
+    )
+    return {"inputs": extremes}
+
+
+def _ends(steps: Columns) -> dict[str, bool]:
+    """Whether some entry takes values at a termination that it takes at no other step."""
+    over = steps.terminated.ravel() > 0
+    if not 2 <= over.sum() < len(over) or steps.frame.pixels is not None:
+        return {}
+    shown = steps.next_frame.vector.reshape(len(over), -1)
+    last, rest = shown[over], np.ascontiguousarray(shown[~over & (steps.real.ravel() > 0)].T)
+    if not rest.size:
+        return {}
+    apart = (last.min(axis=0) > rest.max(axis=1)) | (last.max(axis=0) < rest.min(axis=1))
+    return {"end_observed": bool(apart.any())}
 
 
 @lru_cache(maxsize=16)

@@ -21,6 +21,7 @@ class Tally:
     sums: dict[str, list[float]] = field(default_factory=dict)
     row_due: int = 0
     samples_due: int = 0
+    first_weights: list[float] = field(default_factory=list)  # a sample, to measure drift from
 
     def add(self, name: str, total: float, weight: float = 1) -> None:
         if weight and isfinite(total) and (name in self.sums or len(self.sums) < _MOST_NAMES):

@@ -1,15 +1,19 @@
 """Findings as people read them, and the page that explains each code."""
 
+import json
 import re
+import shlex
 import textwrap
 from functools import cache
 from importlib.resources import files
+from typing import Any, NamedTuple
 
 from trimtab.errors import InputError, did_you_mean
-from trimtab.runs.findings import Checked, Finding
-from trimtab.views.summary import duration, plain
+from trimtab.runs.findings import Checked, Diagnosis, Finding, Verification
+from trimtab.views.summary import duration, number, plain
 
 WIDTH = 100
+_COLOURS = {"error": 31, "warning": 33, "note": 36}
 
 
 @cache
@@ -28,35 +32,110 @@ def page(code: str) -> str:
     return _pages()[name]
 
 
-def _told(finding: Finding) -> str:
-    _, claim, why, *_ = (" ".join(part.split()) for part in page(finding.code).split("\n\n"))
-    flags = "".join(f" --set {name}={value}" for name, value in finding.fix.settings.items())
-    parts = {
-        "seen": finding.message,
-        "why": why,
-        "try": finding.fix.text + (f" With trimtab:{flags}" if flags else ""),
+def flags(settings: dict[str, Any]) -> str:
+    """As the shell and --set take them."""
+    spelled = {
+        name: json.dumps(x, separators=(",", ":")).strip('"') for name, x in settings.items()
     }
-    lines = [f"{finding.severity}[{finding.code}]: {claim}"]
-    for name, text in (parts | {"more": f"trimtab explain {finding.code}"}).items():
-        lines += textwrap.wrap(
-            plain(text),
-            WIDTH,
-            initial_indent=f"{name:>6}: ",
-            subsequent_indent=" " * 8,
-            break_on_hyphens=False,
-        )
-    return "\n".join(lines)
+    words = (
+        ["--steps", x] if name == "steps" else ["--set", f"{name}={'none' if x == 'null' else x}"]
+        for name, x in spelled.items()
+    )
+    return shlex.join(word for pair in words for word in pair)
 
 
-def check_report(result: Checked) -> str:
+class Told(NamedTuple):
+    """A finding in words, for a terminal or a page."""
+
+    finding: Finding
+    claim: str
+    why: str
+    line: str  # to type, if there is one
+    symptoms: list[Finding]
+
+
+def told(findings: list[Finding], command: str | None = None, is_own: bool = True) -> list[Told]:
+    """Each cause, with its symptoms folded under it."""
+    result = []
+    for finding in (each for each in findings if each.cause is None):
+        _, claim, why, *_ = (" ".join(part.split()) for part in page(finding.code).split("\n\n"))
+        line = flags(finding.fix.settings) if is_own else ""
+        symptoms = [each for each in findings if each.cause == finding.code]
+        line = f"{command} {line}" if command and line else line
+        result.append(Told(finding, claim, why, line, symptoms))
+    return result
+
+
+def _labelled(name: str, text: str) -> list[str]:
+    indents: dict[str, Any] = {"initial_indent": f"{name:>6}: ", "subsequent_indent": " " * 8}
+    return textwrap.wrap(
+        plain(text), WIDTH, break_on_hyphens=False, break_long_words=False, **indents
+    )
+
+
+def _block(each: Told, colour: bool) -> str:
+    finding = each.finding
+    head = f"{finding.severity}[{finding.code}]"
+    head = f"\033[1;{_COLOURS[finding.severity]}m{head}\033[0m" if colour else head
+    lines = [f"{head}: {each.claim}", *_labelled("seen", finding.message)]
+    for symptom in each.symptoms:
+        lines += _labelled("so", f"{symptom.code}: {symptom.message}")
+    lines += _labelled("why", each.why) + _labelled("try", finding.fix.text)
+    lines += [" " * 8 + plain(each.line)] * bool(each.line)  # whole, so that it can be copied
+    return "\n".join(lines + _labelled("more", f"trimtab explain {finding.code}"))
+
+
+def blocks(findings: list[Finding], colour: bool = False, **how: Any) -> list[str]:
+    return [_block(each, colour) for each in told(findings, **how)]
+
+
+def skipped_lines(skipped: dict[str, str]) -> list[str]:
+    return [
+        f"Skipped {', '.join(code for code in skipped if skipped[code] == why)}: {plain(why)}."
+        for why in dict.fromkeys(skipped.values())
+    ]
+
+
+def check_report(result: Checked, colour: bool = False) -> str:
     tried = f"{result.steps:,} steps of {plain(result.env)}, in {duration(result.seconds)}"
     count = len(result.findings)
-    closing = [
+    closing = (
         f"{count} finding{'s' * (count > 1)} in {tried}."
         if count
         else f"Nothing found in {tried}. A rarer fault may remain."
+    )
+    lines = "\n".join([closing, *skipped_lines(result.skipped)])
+    return "\n\n".join([*blocks(result.findings, colour), lines])
+
+
+def doctor_report(result: Diagnosis, colour: bool = False) -> str:
+    if result.runs:
+        each = (f"{plain(run.run)}\n{doctor_report(run, colour)}" for run in result.runs)
+        return "\n\n".join([*each, f"{result.summary}."])
+    is_own = result.trainer == "trimtab"
+    closing = [f"{result.summary}."]
+    if is_own and result.verification is None and not result.passed and result.has_fix:
+        closing.append(f"To test the fix: trimtab doctor {plain(shlex.quote(result.run))} --verify")
+    closing += skipped_lines(result.skipped)
+    parts = blocks(result.findings, colour, command=result.command, is_own=is_own)
+    parts.append("\n".join(closing))
+    return "\n\n".join(parts + ([_verified(result.verification)] if result.verification else []))
+
+
+def _verified(found: Verification) -> str:
+    lines = [
+        f"On {len(found.seeds)} new seeds, the run's own settings score {number(found.score)}."
     ]
-    for why in dict.fromkeys(result.skipped.values()):
-        codes = ", ".join(code for code, reason in result.skipped.items() if reason == why)
-        closing.append(f"Skipped {codes}: {plain(why)}.")
-    return "\n\n".join([*map(_told, result.findings), "\n".join(closing)])
+    for fix in found.fixes:
+        verdict = "helped" if fix.helped else "made it worse" if fix.high < 0 else "no clear effect"
+        lines.append(f"{verdict}: {flags(fix.settings)}")
+        lines += _labelled(
+            "scores",
+            f"{number(fix.score)}, a change of {'+' * (fix.gain > 0)}{number(fix.gain)}"
+            f" (95 % interval {number(fix.low)} to {number(fix.high)}, p = {fix.p_value:.1g})",
+        )
+    if found.command:
+        return "\n".join([*lines, "", "Train with what helped:", plain(found.command)])
+    return "\n".join(
+        [*lines, "", "No fix clearly helped. With more --seeds a small gain may show."]
+    )

@@ -8,13 +8,24 @@ from typing import Any, Self
 
 import numpy as np
 
+from trimtab.diagnosis import doctor, folders
 from trimtab.runs import folder, record
 from trimtab.runs.manifest import Manifest
-from trimtab.views import summary
+from trimtab.views import findings, summary
 from trimtab.views.summary import duration, number, plain
 
 REDRAW_SECONDS = 0.125
 LINE_SECONDS = 30.0
+EXAMINED_AT = (0.15, 0.3, 0.5, 0.75)  # shares of the budget
+INCURABLE = {
+    "updates-too-large",
+    "updates-too-small",
+    "observation-scale",
+    "reward-scale",
+    "value-target-clipped",
+    "q-overestimation",
+    "critic-unstable",
+}
 CURVE_ROWS, CURVE_COLUMNS = 7, 60
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 
@@ -31,6 +42,8 @@ class Display:
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
         self._live: Any = None
+        self._suspected: set[str] = set()
+        self._warned: set[str] = set()
         self._curve: list[tuple[float, float]] = []
         self._pace: deque[tuple[float, float]] = deque(maxlen=50)
         self._shown_at, self._shown_tenth = time.monotonic(), 0
@@ -45,6 +58,8 @@ class Display:
 
     def begin(self, manifest: Manifest, path: Path, step: int, device: str, workers: int) -> None:
         self._budget, self._step = manifest.steps, step
+        self._path, self._manifest = path, manifest
+        self._due = [at for share in EXAMINED_AT if (at := share * manifest.steps) > step]
         if self._quiet:
             return
         for line in summary.opening(manifest, step, device, workers):
@@ -79,6 +94,8 @@ class Display:
         if self._quiet:
             return
         self._remember(metrics)
+        if self._due and self._due[0] <= self._step < self._budget:
+            self._warn_if_lost()
         waited, done = time.monotonic() - self._shown_at, self._step >= self._budget
         tenth = 10 * self._step // self._budget
         if self._live and (done or waited > REDRAW_SECONDS):
@@ -88,6 +105,17 @@ class Display:
         else:
             return
         self._shown_at, self._shown_tenth = time.monotonic(), tenth
+
+    def _warn_if_lost(self) -> None:
+        """Only of causes that more steps will not cure, and only when seen twice in a row."""
+        self._due = [at for at in self._due if at > self._step]
+        found = doctor.diagnose(folders.of_run(self._path, self._manifest)).findings
+        grave = [each for each in found if each.severity == "error" and each.code in INCURABLE]
+        for each in (each for each in grave if each.code in self._suspected - self._warned):
+            self._warned.add(each.code)
+            fix = f"Stop it and try: {findings.flags(each.fix.settings)}"
+            self.note(f"warning[{each.code}]: this run looks lost: {each.message}. {fix}")
+        self._suspected = {each.code for each in grave}
 
     def _status(self) -> str:
         parts = [f"step {self._step:,}"]
@@ -124,6 +152,8 @@ class Display:
         if not self._quiet:
             self.note("")
             print_table(summary.closing(manifest, path, exact), sys.stderr)
+            diagnosis = doctor.diagnose(folders.of_run(path, manifest))
+            print(f"\n{findings.doctor_report(diagnosis, sys.stderr.isatty())}", file=sys.stderr)
 
 
 def curve(

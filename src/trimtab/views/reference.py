@@ -7,7 +7,7 @@ from typing import Any
 from trimtab.settings.schema import ALGORITHMS
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
     return (
         "none"
         if value is None
@@ -20,7 +20,7 @@ def _spelled(value: Any) -> str:
 def as_text(algo: str) -> str:
     lines = []
     for name, field in ALGORITHMS[algo].model_fields.items():
-        lines.append(f"{name}={_spelled(field.default)}")
+        lines.append(f"{name}={spelled(field.default)}")
         lines += textwrap.wrap(
             str(field.description), 80, initial_indent="    ", subsequent_indent="    "
         )
@@ -33,7 +33,7 @@ def as_markdown() -> str:
     for algo, kind in ALGORITHMS.items():
         for name, field in kind.model_fields.items():
             by_value = defaults.setdefault((name, str(field.description)), {})
-            by_value.setdefault(_spelled(field.default), []).append(algo)
+            by_value.setdefault(spelled(field.default), []).append(algo)
     rows = ["| setting | default | meaning |", "|---|---|---|"]
     for (name, meaning), by_value in sorted(defaults.items()):
         shown = [

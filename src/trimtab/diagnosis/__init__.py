@@ -1,0 +1,1 @@
+"""The doctor: pure functions over a run's record, in NumPy. Nothing here imports JAX."""

@@ -1,0 +1,95 @@
+"""Reads a history from the tables of a run's folder, or of a recorder's."""
+
+import io
+import json
+import os
+import shlex
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trimtab.diagnosis.history import Episodes, History
+from trimtab.runs import files, folder, record, snapshots
+from trimtab.runs.manifest import Manifest
+
+OWN_LIMITS = 10_000  # from here on, a limit is trimtab's safeguard and no part of the task
+
+
+def manifest_of(path: Path) -> Manifest:
+    try:
+        return folder.read_manifest(path)
+    except files.Damaged:
+        return snapshots.for_policy(path).manifest
+
+
+def of_run(path: Path, manifest: Manifest | None = None) -> History:
+    manifest = manifest or manifest_of(path)
+    head, outcome = manifest.policy["head"], manifest.outcome
+    history = History(
+        path,
+        "trimtab",
+        manifest.env.label,
+        manifest.algo,
+        {},
+        manifest.settings,
+        random_play=manifest.random_play,
+        budget=manifest.steps,
+        n_continuous=head.get("n_continuous", 0),
+        choices=tuple(head.get("choices", ())),
+        is_masked=manifest.env.masks == "read",
+        longest_episode=manifest.env.limit if manifest.env.limit < OWN_LIMITS else None,
+        command=_command(path, manifest),
+        objective=getattr(manifest, "objective", None),
+    )
+    if outcome:
+        history.best, history.last = outcome.evaluation, outcome.last_evaluation
+        history.best_step = outcome.best_step
+    else:
+        with suppress(OSError, ValueError, TypeError):
+            history.fault = dict(json.loads((path / folder.FAULT).read_bytes()))
+            if history.fault.get("diverged"):
+                history.diverged_at, history.fault = int(history.fault.get("step", 0)), None
+    add_tables(history, path)
+    if manifest.eval_env:  # scores on another environment do not compare with training's returns
+        history.random_play = history.best = history.last = None
+        history.series.pop("eval_return", None)
+    return history
+
+
+def _command(path: Path, manifest: Manifest) -> str | None:
+    env, other = manifest.env, manifest.eval_env
+    if not env.name or env.unsaved_args or manifest.policy["custom"] or (other and not other.name):
+        return None
+    words = ["trimtab", "train", _nearby(env.name), "--config", _nearby(str(path))]
+    return shlex.join(words + (["--eval-env", _nearby(other.name or "")] if other else []))
+
+
+def _nearby(name: str) -> str:
+    return name.removeprefix(f"{Path.cwd()}{os.sep}")
+
+
+def add_tables(history: History, path: Path) -> None:
+    metrics = record.read_metrics(path)
+    steps = metrics.pop("step")
+    for name, values in metrics.items():
+        history.add(name, steps, values)
+    history.samples = record.read_rows(path / folder.SAMPLES)
+    history.episodes = _episodes(path / folder.EPISODES) or history.episodes
+
+
+def _episodes(file: Path) -> Episodes | None:
+    text = file.read_bytes() if file.exists() else b""
+    # A last line with no end is one that a live or killed run had only begun.
+    rows = text[text.find(b"\n") + 1 : text.rfind(b"\n") + 1]
+    if not rows:
+        return None
+    try:
+        table: Any = np.loadtxt(io.BytesIO(rows), delimiter=",", ndmin=2, usecols=range(4))
+    except ValueError as error:
+        message = f"{file} is damaged ({error}), and is left out."
+        warnings.warn(message, snapshots.DamageWarning, stacklevel=2)
+        return None
+    return Episodes(*table.T)

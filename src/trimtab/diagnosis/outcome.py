@@ -1,0 +1,193 @@
+"""Whether a run has come to harm, judged from its returns alone.
+
+No cause is reported without this evidence, so odd settings that learn well stay silent.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trimtab.arrays import Array
+from trimtab.diagnosis.history import History, Lacking, Series
+from trimtab.runs.manifest import Evaluation
+from trimtab.wording import number
+
+FEWEST_EPISODES, FEWEST_ROWS = 12, 4
+BINS = 20
+SB3_WINDOW = 100  # the episodes in each of its means
+COLLAPSE = 0.6  # of the gain over random play
+SHORTFALL = 0.4  # of the way from random play to what the best episodes show to be possible
+
+
+class Level(NamedTuple):
+    """A mean return, its standard error, and the spread of single episodes if that is known."""
+
+    mean: float
+    error: float
+    spread: float = 0.0
+
+    @staticmethod
+    def of(returns: Array) -> "Level":
+        spread = float(returns.std(ddof=1)) if len(returns) > 1 else 0.0
+        return Level(float(returns.mean()), spread / len(returns) ** 0.5, spread)
+
+    @staticmethod
+    def scored(evaluation: Evaluation) -> "Level":
+        return Level(evaluation.mean, evaluation.std / evaluation.episodes**0.5, evaluation.std)
+
+    def above(self, other: "Level", errors: float = 2.5) -> bool:
+        rounding = 1e-5 * max(abs(self.mean), abs(other.mean))
+        return self.mean - other.mean > errors * float(np.hypot(self.error, other.error)) + rounding
+
+
+@dataclass
+class Harm:
+    is_grave: bool  # nothing was learned or it was lost, as against falling short
+    text: str
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+
+class Outcome:
+    def __init__(self, history: History) -> None:
+        self._history, self._episodes = history, history.episodes
+        self.curve = history["episode_return"]
+        if self._episodes is not None:
+            self.curve = Series(self._episodes.steps, self._episodes.returns)
+        if len(history["episode_return"].steps) < FEWEST_ROWS or (
+            self._episodes is not None and len(self.curve.steps) < FEWEST_EPISODES
+        ):
+            raise Lacking("enough episodes")
+        self.early, self.late = self._stretch(0, 0.03), self._stretch(0.88, 1)
+        self.before, known = self._stretch(0.6, 0.8), history.random_play
+        self.start, self.start_name = self.early, "at the start"
+        if known and known.episodes > 1:
+            self.start, self.start_name = Level.scored(known), "for random play"
+        self.final = Level.scored(history.last) if history.last else self._evaluated()
+        self.best = Level.scored(history.best) if history.best else self.final
+        self.peak, self.peak_step = self._peak()
+        self.harm = self._collapse() or self._nothing_learned() or self._shortfall()
+        if self.harm:
+            self.harm.evidence |= {"return": self.final.mean, "start_return": self.start.mean}
+
+    def _stretch(self, start: float, end: float) -> Level:
+        """The return in training between two shares of the run."""
+        values, part = self.curve.values, self.curve.part(start, end)
+        if self._episodes is None:
+            return Level(float(part.values.mean()), self._wander())
+        if len(part.values) >= FEWEST_EPISODES // 2:
+            return Level.of(part.values)
+        at = int(np.clip(np.searchsorted(self.curve.steps, part.steps[0]), 0, len(values) - 6))
+        return Level.of(values[at : at + FEWEST_EPISODES // 2])
+
+    def _wander(self) -> float:
+        """The error of a moving mean, from how it jitters about its trend."""
+        steps, values = self.curve
+        fresh = 1.0  # the share of a mean's episodes that are new in each row
+        if "episode_length" in self._history:
+            fresh = np.median(np.diff(steps)) / self._history["episode_length"].median()
+            fresh = float(np.clip(fresh / SB3_WINDOW, 0.01, 1))
+        return float(np.median(np.abs(np.diff(values, 2))) / (0.67 * (4 * fresh) ** 0.5))
+
+    def _evaluated(self) -> Level:
+        """Periodic evaluations, where they show more than the noisy policy of training does."""
+        if "eval_return" not in self._history:
+            return self.late
+        latest = self._history["eval_return"].part(0.85).values
+        level = Level.of(latest)
+        return level._replace(error=max(level.error, self.late.error), spread=self.late.spread)
+
+    def _peak(self) -> tuple[Level, int]:
+        stretches = [self._stretch(i / BINS, (i + 2) / BINS) for i in range(BINS - 1)]
+        index = max(range(BINS - 1), key=lambda i: stretches[i].mean - stretches[i].error)
+        step = int(self.curve.part((index + 1) / BINS).steps[0])
+        if self._history.best_step and self.best.mean > stretches[index].mean:
+            return self.best, self._history.best_step
+        return stretches[index], step
+
+    @property
+    def most_won(self) -> float:
+        return self.peak.mean - self.start.mean
+
+    @property
+    def has_collapsed(self) -> bool:
+        now, won = max(self.final, self.late), self.most_won
+        learned = self.peak.above(self.start, 4) and won > self.start.spread
+        return learned and self.peak.above(now, 3) and self.peak.mean - now.mean > COLLAPSE * won
+
+    @property
+    def has_eval_gap(self) -> bool:
+        gap = self.late.mean - self.final.mean
+        large = max(0.4 * (self.late.mean - self.start.mean), 0.5 * self.late.spread)
+        return self.late.above(self.final, 3) and gap > large
+
+    @property
+    def is_improving(self) -> bool:
+        before, won = self.before, self.late.mean - self.start.mean
+        return self.late.above(before) and won > 0 and self.late.mean - before.mean > 0.1 * won
+
+    def _collapse(self) -> Harm | None:
+        if not self.has_collapsed:
+            return None
+        text = (
+            f"the return reached {number(self.peak.mean)} near step {self.peak_step:,}, and fell"
+            f" back to {number(self.final.mean)} ({number(self.start.mean)} {self.start_name})"
+        )
+        return Harm(True, text, {"peak_return": self.peak.mean, "peak_step": self.peak_step})
+
+    def _nothing_learned(self) -> Harm | None:
+        # Training has far more episodes than the scores do, so it can show a smaller gain.
+        rose = self.late.above(self._stretch(0, 0.1), 4) and not self.start.above(self.late, 0)
+        if self.final.above(self.start, 2) or (rose and not self.has_eval_gap):
+            return None
+        text = (
+            f"the return is {number(self.final.mean)} after {self._history.steps:,} steps, against"
+            f" {number(self.start.mean)} {self.start_name}"
+        )
+        return Harm(True, text)
+
+    def _shortfall(self) -> Harm | None:
+        reached = f"the return got to {number(self.best.mean)} from {number(self.start.mean)}"
+        if self.has_eval_gap and self.late.above(self.best):
+            text = f"{reached}, but to {number(self.late.mean)} with exploration noise"
+            return Harm(False, text, {"training_return": self.late.mean})
+        for possible, proof in (self._by_surviving(), self._by_best_episodes()):
+            if possible - self.best.mean > SHORTFALL * (possible - self.start.mean):
+                return Harm(False, f"{reached}, though {proof}", {"possible_return": possible})
+        # A rut: little above random play, and never as good as an earlier, luckier episode.
+        top, best = float(self.curve.values.max()), self.final
+        is_small = self.best.mean - self.start.mean < 2.5 * self.start.spread
+        if is_small and best.spread < 0.3 * self.start.spread and top > best.mean + 4 * best.spread:
+            text = f"{reached} and stuck there, though one episode paid {number(top)}"
+            return Harm(False, text, {"possible_return": top})
+        return None
+
+    def _by_surviving(self) -> tuple[float, str]:
+        """Where each step pays, an episode that lasts to the time limit would pay this much."""
+        history = self._history
+        if self._episodes is not None and np.isfinite(self._episodes.lengths).all():
+            returns, lengths = self._episodes.returns, self._episodes.lengths
+        elif "episode_length" in history:
+            returns = self.curve.values
+            lengths = np.interp(self.curve.steps, *history["episode_length"])
+        else:
+            return -np.inf, ""
+        if returns.min() <= 0 or not lengths.std() or not returns.std():
+            return -np.inf, ""
+        if np.corrcoef(returns, lengths)[0, 1] < 0.97:
+            return -np.inf, ""
+        scored = history.best.mean_length if history.best else 0.0
+        longest = history.longest_episode or max(lengths.max(), scored)
+        ends = history.series.get("episode_terminated")
+        if not history.longest_episode and ends and ends.values.min() == 1 and scored < longest:
+            longest *= 2  # no episode has met the limit yet
+        possible = float(longest * returns.sum() / lengths.sum())
+        return possible, f"lasting {longest:,.0f} steps would pay about {number(possible)}"
+
+    def _by_best_episodes(self) -> tuple[float, str]:
+        """What the best episodes paid, less what luck alone adds to an episode."""
+        if self._episodes is None:
+            return self.peak.mean, f"it was {number(self.peak.mean)} near step {self.peak_step:,}"
+        top = float(np.quantile(self.curve.values, 0.99))
+        luck = min(self.start.spread, self.best.spread)
+        return top - luck, f"its best episodes paid {number(top)}"

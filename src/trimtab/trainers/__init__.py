@@ -1,0 +1,1 @@
+"""Records other trainers' runs for the doctor. Nothing here imports JAX."""
