@@ -57,9 +57,7 @@ class Maze(Task):
                 arguments.number("loops", self.loops, 0, 1),
                 arguments.count("maze_seed", self.maze_seed, 0, 2**32),
             )
-        for name in ("size", "traps", "loops", "maze_seed"):
-            if getattr(self, name) != getattr(Maze, name):
-                raise InputError(f"{name} shapes a generated maze, so it cannot go with a map.")
+        self._refuse_beside("map", "size", "traps", "loops", "maze_seed")
         return maps.read(self.map)
 
     def _steps_left(self) -> Array:

@@ -11,6 +11,8 @@ from typing import Any
 # Each id's entry point and time limit. The scheduler ends its own episodes.
 TASKS = {
     "trimtab/Maze-v0": ("trimtab.tasks.maze:Maze", 1000),
+    "trimtab/RobotNav-v0": ("trimtab.tasks.robot:RobotNav", 300),
+    "trimtab/Scheduler-v0": ("trimtab.tasks.scheduler:Scheduler", None),
 }
 
 

@@ -65,6 +65,16 @@ class Task(gym.Env[Any, Any], ABC):
     def baselines(self) -> dict[str, Callable[[], Controller]]:
         """Classical controllers by name. Call one anew for each episode."""
 
+    def _refuse_beside(self, given: str, *unused: str) -> None:
+        for name in unused:
+            if getattr(self, name) != getattr(type(self), name):
+                raise InputError(f"{name} has no effect beside a {given}. Leave one of them out.")
+
+    @property
+    def randomizable(self) -> tuple[str, ...]:
+        """The knobs that have an effect, given the other arguments."""
+        return tuple(self.knobs)
+
     def first_state(self, xp: Namespace, draws: Array) -> State:
         knobs = {name: xp.float32(getattr(self, name)) for name in self.knobs}
         return self.begin(xp, draws) | {"knobs": knobs}
@@ -79,7 +89,7 @@ class Task(gym.Env[Any, Any], ABC):
         known = [field.name for field in dataclasses.fields(self)]
         for name in args.keys() - known:
             raise InputError(f"There is no argument {name!r}.{did_you_mean(name, known)}")
-        if args.keys() <= self.knobs.keys():
+        if args.keys() <= set(self.randomizable):
             vars(self).update({k: arguments.number(k, v, *self.knobs[k]) for k, v in args.items()})
             return
         changed = dataclasses.replace(self, **args)
@@ -127,3 +137,9 @@ class Task(gym.Env[Any, Any], ABC):
 
     def render(self) -> Any:
         return self.draw(self.state) if self.render_mode else None
+
+
+def normal(xp: Namespace, draws: Array) -> Array:
+    """Standard normal numbers from uniform ones, by Box and Muller's method."""
+    size, angle = xp.sqrt(-2 * xp.log(1 - draws[::2])), 2 * np.pi * draws[1::2]
+    return xp.concatenate([size * xp.cos(angle), size * xp.sin(angle)])

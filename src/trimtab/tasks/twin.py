@@ -8,13 +8,12 @@ import numpy as np
 
 from trimtab.arrays import Array
 from trimtab.envs.compiled.protocol import CompiledEnv
-from trimtab.errors import InputError
 from trimtab.tasks.task import State, Task
 
 
 class Twin(CompiledEnv):
     def __init__(self, task: Task) -> None:
-        self.task, self.knobs = task, task.knobs
+        self.task = task
         self.observation_space, self.action_space = task.observation_space, task.action_space
 
     def reset(self, key: Array) -> State:
@@ -22,11 +21,8 @@ class Twin(CompiledEnv):
 
     def reconfigure(self, state: State, **args: Any) -> State:
         """A state fresh from `reset`, under other arguments, which may be traced."""
-        for name in args.keys() - self.knobs.keys():
-            raise InputError(
-                f"Compiled, the task can change only {', '.join(self.knobs)} between episodes."
-                f" For {name}, train with --set compiled=false."
-            )
+        for name in args.keys() - set(self.task.randomizable):
+            raise TypeError(f"{name} is fixed once the task is compiled")
         return state | {"knobs": state["knobs"] | {k: jnp.float32(v) for k, v in args.items()}}
 
     def step(self, state: State, action: Array, key: Array) -> tuple[State, Array, Array]:
