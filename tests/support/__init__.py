@@ -11,6 +11,7 @@ from trimtab.runs import files, folder
 
 ROOT = Path(__file__).parents[2]
 ENVS = str(Path(__file__).with_name("envs.py"))
+WORLDS = str(Path(__file__).with_name("worlds.py"))
 ALGORITHMS = ["q-learning", "dqn", "reinforce", "a2c", "ppo", "sac", "td3"]
 
 

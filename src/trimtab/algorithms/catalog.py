@@ -1,12 +1,13 @@
 """Which algorithms can work in which spaces. Importing this does not import JAX."""
 
+from dataclasses import replace
 from importlib import import_module
 from math import prod
 from typing import TYPE_CHECKING
 
 from trimtab.envs.actions import Style
 from trimtab.envs.interface import Interface
-from trimtab.envs.spaces import Description, build, fields
+from trimtab.envs.spaces import build, fields
 from trimtab.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,9 +39,9 @@ def learner_class(algo: str) -> type["Learner"]:
     return getattr(import_module(f"trimtab.algorithms.{module}"), name)  # type: ignore[no-any-return]
 
 
-def _obstacle(algo: str, observed: Description, acted: Description, history: int) -> str | None:
-    interface = Interface(observed, acted, style(algo), history)
-    actions = interface.actions
+def _obstacle(algo: str, spaces: Interface, history: int) -> str | None:
+    interface = replace(spaces, style=style(algo), history=history)
+    observed, acted, actions = spaces.observation_space, spaces.action_space, interface.actions
     if style(algo) == "bounded" and actions.choices:
         return f"needs continuous actions, but the action space is {build(acted)}"
     if style(algo) == "choices":
@@ -49,7 +50,7 @@ def _obstacle(algo: str, observed: Description, acted: Description, history: int
         if prod(actions.choices) > MAX_COMBINATIONS:
             return f"rates every action, and {build(acted)} has more than {MAX_COMBINATIONS:,}"
     if algo == "q-learning":
-        if interface.n_pixels or not all(field.is_integer for field in fields(observed)):
+        if interface.n_pixels or not all(f.is_integer for f in interface.observations.fields):
             return f"needs a finite observation space for its table, not {build(observed)}"
         if _cells(interface) > MAX_TABLE_CELLS:
             return f"would need a table of more than {MAX_TABLE_CELLS:,} cells"
@@ -60,17 +61,17 @@ def _cells(interface: Interface) -> int:
     return prod(map(int, interface.counts)) * prod(interface.actions.choices)
 
 
-def require(algo: str, observed: Description, acted: Description, history: int) -> None:
+def require(algo: str, spaces: Interface, history: int) -> None:
     """Refuse an algorithm that cannot work here, naming those that can."""
-    obstacle = _obstacle(algo, observed, acted, history)
+    obstacle = _obstacle(algo, spaces, history)
     if obstacle:
-        able = [other for other in _LEARNERS if not _obstacle(other, observed, acted, history)]
+        able = [other for other in _LEARNERS if not _obstacle(other, spaces, history)]
         raise InputError(f"{algo} {obstacle}. These can: {', '.join(able)}.")
 
 
-def choose(observed: Description, acted: Description, well_known: bool) -> list[tuple[str, str]]:
+def choose(interface: Interface, well_known: bool) -> list[tuple[str, str]]:
     """The algorithms that `auto` would take, best first, each with its reason."""
-    interface = Interface(observed, acted)
+    observed, acted = interface.observation_space, interface.action_space
     actions = interface.actions
     kind = "discrete" if not actions.n_continuous else "mixed" if actions.choices else "continuous"
     seen = "images" if interface.n_pixels else "these observations"

@@ -300,7 +300,7 @@ class OnPolicy(Learner):
         samples = advantage[np.linspace(0, len(target) - 1, min(N_SAMPLES, len(target)), dtype=int)]
         if s.normalize_advantage and self.segment_size > 1:
             advantage = (spread * advantage - means[1]) / _safe_root(variances[1], means[1])
-        explained = jnp.where(variances[0] > 0, 1 - variances[2] / variances[0], 0)
+        explained = jnp.where(variances[0] > 0, 1 - variances[2] / variances[0], 0).clip(-100)
         summary = jnp.stack([explained, jnp.sqrt(variances[1]) / spread, means[3], means[4]])
         return advantage, target, jnp.stack(seen), (summary, samples)
 

@@ -8,7 +8,18 @@ import typer
 
 import trimtab
 from trimtab.cli import output
-from trimtab.cli.options import EnvAgain, EnvArgs, Episodes, FirstSeed, Json, RunPath, Which, option
+from trimtab.cli.options import (
+    Baselines,
+    EnvAgain,
+    EnvArgs,
+    Episodes,
+    FirstSeed,
+    Json,
+    Objective,
+    RunPath,
+    Which,
+    option,
+)
 
 commands = typer.Typer()
 
@@ -36,11 +47,22 @@ def evaluate(
     seed: FirstSeed = None,
     env: EnvAgain = None,
     env_arg: EnvArgs = None,
+    objective: Objective = None,
+    baseline: Baselines = None,
     as_json: Json = False,
 ) -> None:
     """Score a run's policy on the real environment."""
     _score(
-        "evaluate", env_arg, as_json, run=run, episodes=episodes, which=which, seed=seed, env=env
+        "evaluate",
+        env_arg,
+        as_json,
+        run=run,
+        episodes=episodes,
+        which=which,
+        seed=seed,
+        env=env,
+        objective=objective,
+        baseline=baseline,
     )
 
 

@@ -32,6 +32,38 @@ EnvArgs = Annotated[
     list[str] | None,
     option("--env-arg", "KEY=VALUE", "An argument for the environment. Repeatable."),
 ]
+Randomize = Annotated[
+    list[str] | None,
+    option("--randomize", "ARG=LOW:HIGH", "Draw an argument afresh for each episode. Repeatable."),
+]
+Features = Annotated[
+    list[str] | None,
+    option("--features", "A,B,...", "Use only these keys, indices and ranges of the observation."),
+]
+Objective = Annotated[
+    str | None,
+    option("--objective", "KEY", "The entry of info that you really want high, or min:KEY."),
+]
+Potential = Annotated[
+    str | None, option("--potential", "FILE:FUNCTION", "Shape the reward with this potential.")
+]
+Baselines = Annotated[
+    list[str] | None,
+    option(
+        "--baseline", "FILE:FUNCTION", "Score this controller too, or a task's by name. Repeatable."
+    ),
+]
+Init = Annotated[Path | None, option("--init", "RUN", "Begin with this run's policy.")]
+Demos = Annotated[
+    Path | None, option("--demos", "PATH", "Demonstrations: a Minari data set, an .npz or a CSV.")
+]
+DemoColumns = Annotated[
+    list[str] | None,
+    option("--columns", "ROLE=A,B", "Your own names for the demonstrations' columns. Repeatable."),
+]
+ClipActions = Annotated[
+    bool, option("--clip-actions", None, "Clip demonstrated actions to their bounds.")
+]
 EnvAgain = Annotated[
     str | None, option("--env", "ENV", "The environment, if the run may not or cannot build it.")
 ]

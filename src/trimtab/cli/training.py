@@ -11,15 +11,20 @@ import trimtab
 from trimtab.cli import output
 from trimtab.cli.options import (
     Algo,
+    Baselines,
     Config,
     Env,
     EnvAgain,
     EnvArgs,
     EvalEnv,
+    Features,
     Jobs,
     Json,
+    Objective,
     Out,
+    Potential,
     Quiet,
+    Randomize,
     Ray,
     RunPath,
     Seed,
@@ -57,6 +62,11 @@ def _training_options(
     settings: Set = None,
     config: Config = None,
     env_arg: EnvArgs = None,
+    randomize: Randomize = None,
+    features: Features = None,
+    objective: Objective = None,
+    potential: Potential = None,
+    baselines: Baselines = None,
     eval_env: EvalEnv = None,
     workers: Workers = None,
     jobs: Jobs = None,
@@ -105,6 +115,7 @@ def resume(
     steps: Annotated[str | None, option("--steps", "N", "A new total, to extend the run.")] = None,
     env: EnvAgain = None,
     eval_env: EvalEnv = None,
+    potential: Potential = None,
     workers: Workers = None,
     jobs: Jobs = None,
     ray: Ray = None,
@@ -119,7 +130,8 @@ def resume(
 
         total = None if steps is None else parse_value(steps)
         where: dict[str, Any] = {"workers": workers, "jobs": jobs, "ray": ray, "send": send}
-        return trimtab.resume(run, total, env=env, eval_env=eval_env, quiet=quiet, **where)
+        named: dict[str, Any] = {"env": env, "eval_env": eval_env, "potential": potential}
+        return trimtab.resume(run, total, quiet=quiet, **named | where)
 
     output.run(command, as_json, live=not quiet)
 

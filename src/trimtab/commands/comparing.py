@@ -15,6 +15,8 @@ from trimtab.studies import study, summaries
 from trimtab.views import pages
 from trimtab.views.studies import StudyDisplay
 
+_DRAWN = "randomize."
+
 
 def compare(
     *targets: Any,
@@ -64,14 +66,24 @@ def compare(
         args = base.env.args | {
             k.removeprefix("env."): v for k, v in change.items() if k.startswith("env.")
         }
-        own = spelling.canonical({k: v for k, v in change.items() if not k.startswith("env.")})
+        args |= options.randomized(
+            {k.removeprefix(_DRAWN): v for k, v in change.items() if k.startswith(_DRAWN)}
+        )
+        own = {k: v for k, v in change.items() if not k.startswith(("env.", _DRAWN))}
+        own = spelling.canonical(own)
+        # A study's variants come back from its folder, so they may drop code but not name any.
+        spelling.refuse_options({k: v for k, v in own.items() if v is not None})
         if "seed" in own:
             raise InputError("A variant cannot set the seed: all variants train the same seeds.")
         request = options.request(
-            base.env, given | own | {"env_args": None}, args, base.eval_env, network
+            base.env,
+            given | {"env_args": None, "randomize": None} | own,
+            args,
+            base.eval_env,
+            network,
         )
         groups[f"{number}-{re.sub(r'[^A-Za-z0-9.=]+', '-', name)[:60]}".rstrip("-.")] = (
-            study.one_of_many(request)
+            study.only_compared(request)
         )
 
     numbers, fixed = (

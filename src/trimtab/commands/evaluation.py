@@ -9,14 +9,16 @@ from typing import Any, Literal
 from gymnasium.error import DependencyNotInstalled
 
 from trimtab import seeds
+from trimtab.commands import options
 from trimtab.envs.faults import Fault
 from trimtab.envs.setup import Setup
+from trimtab.envs.steering import Objective
 from trimtab.errors import InputError, RunError, install_hint
 from trimtab.runs import folder, snapshots, trust
 from trimtab.runs.manifest import Evaluation
 from trimtab.runs.policy import Policy, from_snapshot
 from trimtab.settings.resolve import whole_number
-from trimtab.training import host, plan
+from trimtab.training import baselines, host, plan
 from trimtab.views.screens import Gif, Window
 
 MAX_EPISODES = 1_000_000
@@ -48,18 +50,30 @@ def evaluate(
     env: Any = None,
     env_args: dict[str, Any] | None = None,
     network: Callable[..., Any] | None = None,
+    objective: str | None = None,
+    baseline: Any = None,
 ) -> Score:
     """Score a run's policy on the episodes with seeds `seed`, `seed + 1`, and so on.
 
-    By default they begin as the run's own score did.
+    By default they begin as the run's own score did. `objective` and `baseline` are as for
+    `train`; the default is the run's objective, and a task's own baselines.
     """
-    path, policy, setup = _open(run, which, env, env_args, network)
-    episode_seeds = _seeds(seed, episodes, setup)
-    with _built(setup, min(len(episode_seeds), host.SCORING_ENVS), None) as envs:
-        played = host.play(
-            setup.pool(envs), policy.actor, policy.weights, episode_seeds, lambda: None
-        )
-    return Score(**dict(played.evaluation()), run=str(path), which=which)
+    path, policy, setup = opened(run, which, env, env_args, network)
+    numbers, given = episode_seeds(seed, episodes, setup), options.baselines(baseline)
+    text = snapshots.manifest_of_policy(path).objective if objective is None else objective
+    wanted = None if text is None else Objective.parse(text)
+    with built(setup, min(len(numbers), host.SCORING_ENVS), None) as envs:
+        rivals = baselines.chosen(setup, envs[0], given)
+        played = host.play(setup.pool(envs), policy.actor, policy.weights, numbers, lambda: None)
+        evaluation = played.evaluation(wanted)
+        if wanted and objective is not None:
+            wanted.require_among(
+                list(evaluation.info), f"the info of {setup.source.label} when an episode ended"
+            )
+        for rival in rivals:
+            theirs = baselines.play(setup, envs[0], rival, numbers)
+            evaluation.baselines.append(baselines.beside(played, theirs, rival, wanted))
+    return Score(**dict(evaluation), run=str(path), which=which)
 
 
 def play(
@@ -74,16 +88,16 @@ def play(
     network: Callable[..., Any] | None = None,
 ) -> Score:
     """Show a run's policy acting: in a window, or in the file `gif`."""
-    path, policy, setup = _open(run, which, env, env_args, network)
-    episode_seeds = _seeds(seed, episodes, setup)
+    path, policy, setup = opened(run, which, env, env_args, network)
+    numbers = episode_seeds(seed, episodes, setup)
     screen = Window(setup.source.label) if gif is None else Gif(Path(gif).expanduser())
-    with _built(setup, 1, "rgb_array") as envs, screen:
+    with built(setup, 1, "rgb_array") as envs, screen:
         screen.fps = getattr(envs[0], "metadata", {}).get("render_fps") or 30
         played = host.play(
             setup.pool(envs),
             policy.actor,
             policy.weights,
-            episode_seeds,
+            numbers,
             lambda: screen.show(lambda: _picture(envs[0], setup.source.label)),
         )
     return Score(
@@ -109,14 +123,14 @@ def _picture(env: Any, label: str) -> Any:
     return picture
 
 
-def _seeds(seed: Any, episodes: Any, setup: Setup) -> range:
+def episode_seeds(seed: Any, episodes: Any, setup: Setup) -> range:
     seed = seeds.first_scoring_seed(setup.traits.seed) if seed is None else seed
     count = whole_number(episodes, "episodes", 1, MAX_EPISODES)
     first = whole_number(seed, "seed", 0, seeds.MAX_SEED - count)
     return range(first, first + count)
 
 
-def _open(
+def opened(
     run: Any,
     which: str,
     env: Any,
@@ -137,7 +151,7 @@ def _open(
 
 
 @contextmanager
-def _built(setup: Setup, count: int, render_mode: str | None) -> Iterator[list[Any]]:
+def built(setup: Setup, count: int, render_mode: str | None) -> Iterator[list[Any]]:
     envs = setup.build(count, render_mode, fewer_will_do=True)
     try:
         yield envs

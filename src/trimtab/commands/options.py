@@ -1,13 +1,18 @@
 """Checks the options that the commands which train have in common."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from trimtab import seeds
-from trimtab.envs import source
+from trimtab.envs import controllers, features, importing, ranges, source
+from trimtab.envs.controllers import Controller
+from trimtab.envs.ranges import Range
+from trimtab.envs.steering import Objective
 from trimtab.errors import InputError
+from trimtab.runs import folder, trust
 from trimtab.settings import spelling
 from trimtab.settings.resolve import check_algo, whole_number
 from trimtab.studies.venue import Venue
@@ -21,25 +26,40 @@ Place = str | PathLike[str]
 Callback = Callable[[dict[str, float]], Any]
 
 
-def from_config(config: Any) -> dict[str, Any]:
+def from_config(config: Any, direct: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's folder also gives what that run was shaped by, unless `direct` names another."""
     if config is None or isinstance(config, Mapping):
         return spelling.canonical(dict(config or {}))
     if not isinstance(config, str | PathLike):
         raise InputError(f"config must be the path of a file, not {config!r:.80}.")
-    return spelling.read_config(Path(config).expanduser())
+    path = Path(config).expanduser()
+    given = spelling.read_config(path)
+    if (path / folder.MANIFEST).is_file() and "potential" not in direct:
+        given["potential"] = trust.potential_of(folder.read_manifest(path), None)
+    return given
 
 
 def merged(config: Any, settings: dict[str, Any], **options: Any) -> dict[str, Any]:
     """Options and settings in one table, where what is given directly wins over the config."""
     direct = {name: value for name, value in options.items() if value is not None}
-    return from_config(config) | spelling.canonical(settings) | spelling.canonical(direct)
+    direct = spelling.canonical(settings) | spelling.canonical(direct)
+    return from_config(config, direct) | direct
 
 
 def request(env: Any, given: dict[str, Any], env_args: Any, eval_env: Any, network: Any) -> Request:
+    """`given` holds the settings, and the options that `merged` put among them."""
     given = dict(given)
     if not isinstance(env_args, Mapping | None):
         raise InputError(f"env_args must be a dict of keyword arguments, not {env_args!r:.80}.")
-    args = (given.pop("env_args", None) or {}) | dict(env_args or {})
+    spans = randomized(given.pop("randomize", None))
+    args = (given.pop("env_args", None) or {}) | spans | dict(env_args or {})
+    for name in spans.keys() & (env_args or {}).keys():
+        raise InputError(f"{name} is both given a value and randomised. Give it once.")
+    objective, kept, potential = (
+        given.pop(k, None) for k in ("objective", "features", "potential")
+    )
+    is_option = spelling.names_controller("baseline", given.get("baseline"))
+    rivals = given.pop("baselines", given.pop("baseline", None) if is_option else None)
     seed, count = given.pop("seed", None), workers(given.pop("workers", None))
     return Request(
         algo=check_algo(given.pop("algo", None) or "auto"),
@@ -50,7 +70,32 @@ def request(env: Any, given: dict[str, Any], env_args: Any, eval_env: Any, netwo
         given=given,
         network=network,
         workers=count,
+        objective=None if objective is None else Objective.parse(objective),
+        features=None if kept is None else features.items_of(kept),
+        potential=None if potential is None else importing.function(potential, "A potential"),
+        baselines=baselines(rivals),
     )
+
+
+def randomized(given: Any) -> dict[str, Range]:
+    """From a dict of ranges, or from pairs as the command line takes them."""
+    if isinstance(given, str):
+        given = re.split(r"[\s,]+", given.strip())
+    if isinstance(given, list | tuple) and all(isinstance(pair, str) for pair in given):
+        given = spelling.parse_pairs(given, "--randomize", str)
+    if not isinstance(given, Mapping | None):
+        raise InputError(
+            f'randomize must be a dict such as {{"friction": (0.5, 1)}}, not {given!r:.80}.'
+        )
+    return {str(name): ranges.parse(name, ends) for name, ends in (given or {}).items()}
+
+
+def baselines(given: Any) -> tuple[Controller, ...] | None:
+    """One controller or several. None stands for a task's own, and "none" for none at all."""
+    if given is None:
+        return None
+    each = given if type(given) in (list, tuple) else [given]
+    return tuple(controllers.find(one) for one in each if one != "none")
 
 
 def venue(out: Any, jobs: Any, ray: str | None, send: Any, callback: Callback | None) -> Venue:

@@ -24,20 +24,25 @@ SAVED_OPTIONS = {
     "which",
     "trials",
     "time",
+    "objective",
+    "features",
 }
 
 
-def resume(venue: Venue, env: Any, env_args: Any, eval_env: Any, network: Any, quiet: bool) -> Any:
-    """Give the study's own command again: it skips whatever is finished."""
+def resume(venue: Venue, named: tuple[Any, ...], quiet: bool) -> Any:
+    """Give the study's own command again: it skips whatever is finished.
+
+    `named` is what the user names again, in the order of `trust.objects_of`.
+    """
     assert venue.out is not None
     manifest = study.read(venue.out)
-    objects = trust.objects_of(manifest, manifest.custom_network, env, env_args, eval_env, network)
-    if env is not None:
+    objects = trust.objects_of(manifest, manifest.custom_network, *named)
+    if named[0] is not None:
         study.accept_edit(venue.out, objects.env)
     call = study.saved_call(manifest)
     settings = call.pop("settings")
     # Only plain options and settings may come from the file: nothing that names code or a path.
-    spelling.refuse_options([*settings, *call.get("config", {})])
+    spelling.refuse_options(settings | call.get("config", {}))
     saved = {k: v for k, v in (call | manifest.amounts).items() if k in SAVED_OPTIONS}
     command: Any = {"seeds": train, "compare": compare, "tune": tune}[manifest.kind]
     here = {
@@ -46,6 +51,8 @@ def resume(venue: Venue, env: Any, env_args: Any, eval_env: Any, network: Any, q
         "ray": venue.ray,
         "send": venue.send,
         "quiet": quiet,
+        "potential": objects.potential,
+        "baselines": objects.baselines,
     }
     return command(
         objects.env, eval_env=objects.eval_env, network=objects.network, **saved, **here, **settings

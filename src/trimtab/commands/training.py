@@ -1,6 +1,6 @@
 """`train` and `resume`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
@@ -33,6 +33,11 @@ def train(  # type: ignore[misc]
     out: str | PathLike[str] | None = None,
     *,
     env_args: dict[str, Any] | None = None,
+    randomize: Mapping[str, Any] | None = None,
+    features: Any = None,
+    objective: str | None = None,
+    potential: Any = None,
+    baseline: Any = None,
     eval_env: Any = None,
     config: str | PathLike[str] | None = None,
     seeds: int | None = None,
@@ -55,6 +60,14 @@ def train(  # type: ignore[misc]
         seed: The same seed and settings give the same weights. The default is 0.
         out: The run's folder. The default is a new one under runs/.
         env_args: Keyword arguments for the environment's constructor.
+            Any environment also takes `added_noise` and `added_delay`.
+        randomize: For each argument a range `(low, high)`, drawn afresh for each episode.
+        features: The keys, indices and ranges of the observation that the policy uses.
+        objective: The key of `info` that is scored beside the return, or "min:KEY".
+        potential: "file.py:function" or a callable, from an observation to a number. Its change
+            is added to the reward for learning.
+        baseline: A controller to score beside the policy, or a list: "file.py:function", a
+            callable, or the name of a task's own. True and False are REINFORCE's setting.
         eval_env: Another environment to evaluate on, in any form that `env` takes.
         config: A TOML, YAML or JSON file of options and settings. Arguments win over it.
         seeds: Train this many independent runs, from `seed` on, and return them as `Seeds`.
@@ -69,7 +82,18 @@ def train(  # type: ignore[misc]
         settings: Any setting, such as `gamma=0.98`.
     """
     given = options.merged(
-        config, settings, algo=algo, steps=steps, seed=seed, seeds=seeds, workers=workers
+        config,
+        settings,
+        algo=algo,
+        steps=steps,
+        seed=seed,
+        seeds=seeds,
+        workers=workers,
+        randomize=randomize,
+        features=features,
+        objective=objective,
+        potential=potential,
+        baseline=baseline,
     )
     seeds, venue = given.pop("seeds", None), options.venue(out, jobs, ray, send, callback)
     if venue.out and seeds is None:
@@ -83,7 +107,7 @@ def train(  # type: ignore[misc]
         request = replace(request, given={"compiled": False} | request.given)
     with bundles.files_read(bool(ray)) as read:
         plan = new_plan(request)
-    return _sit(plan, request, venue, quiet, read, lambda session: session.start(venue.out))
+    return sit(plan, request, venue, quiet, read, lambda session: session.start(venue.out))
 
 
 def resume(
@@ -93,6 +117,7 @@ def resume(
     env: Any = None,
     env_args: dict[str, Any] | None = None,
     eval_env: Any = None,
+    potential: Any = None,
     jobs: int | None = None,
     ray: str | None = None,
     send: Sequence[str | PathLike[str]] = (),
@@ -105,21 +130,20 @@ def resume(
 
     `steps` is a new total, which extends a run. `env` names the environment again, for a folder
     that came from elsewhere or from Python objects, and `env_args` the arguments that could not
-    be saved.
+    be saved. `potential` likewise names the run's potential again.
     """
+    named = env, env_args, eval_env, network, potential
     if isinstance(run, str | PathLike) and Path(run, folder.STUDY).expanduser().exists():
         from trimtab.commands import studies
 
         if steps is not None:
             raise InputError("A study's budget is fixed. --steps extends a single run inside it.")
         venue = options.venue(run, jobs, ray, send, callback)
-        return studies.resume(venue, env, env_args, eval_env, network, quiet)
+        return studies.resume(venue, named, quiet)
 
     path, budget = folder.existing(run), options.steps(steps)
     venue, manifest = options.venue(path, jobs, ray, send, callback), snapshots.manifest_of(path)
-    objects = trust.objects_of(
-        manifest, manifest.policy["custom"], env, env_args, eval_env, network
-    )
+    objects = trust.objects_of(manifest, manifest.policy["custom"], *named)
     request = Request(
         objects.env,
         manifest.algo,
@@ -133,10 +157,10 @@ def resume(
         plan = resumed_plan(manifest, objects)
         if ray:  # to see what it reads
             plan.setup.close(plan.setup.build(1))
-    return _sit(plan, request, venue, quiet, read, lambda session: session.resume(path, budget))
+    return sit(plan, request, venue, quiet, read, lambda session: session.resume(path, budget))
 
 
-def _sit(
+def sit(
     plan: Plan,
     request: Request,
     venue: Venue,

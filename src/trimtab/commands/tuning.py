@@ -62,8 +62,11 @@ def tune(
     if ranges and grid:
         raise InputError("Give ranges or a grid, not both.")
     venue, display = options.venue(out, jobs, ray, send, None), StudyDisplay(quiet)
-    fixed, from_file = spelling.canonical(settings), options.from_config(config)
-    start = study.one_of_many(options.request(env, from_file | fixed, env_args, eval_env, network))
+    fixed = spelling.canonical(settings)
+    from_file = options.from_config(config, fixed)
+    start = study.only_compared(
+        options.request(env, from_file | fixed, env_args, eval_env, network)
+    )
     fixed = {name: value for name, value in start.given.items() if name in fixed}
     asked = {spelling.setting_name(k): spelling.plain(v) for k, v in (grid or ranges or {}).items()}
     space, start, first = _space(start, fixed, asked, bool(grid))
@@ -144,6 +147,7 @@ def _confirm(
     }
 
     config = {"algo": start.algo, "steps": opened.plans[0].manifest.steps} | given["tuned"]
+    config |= {k: v for k, v in start.named.items() if k in ("objective", "features")}
     config |= trust.args_for_config(opened.manifest.env)
     files.write_atomically(
         opened.path / BEST_CONFIG,

@@ -38,9 +38,9 @@ class ActionCodec:
         self.fields = list(fields(description))
         if not self.fields or not all(field.size for field in self.fields):
             raise InputError("The environment's action_space, or a part of it, is empty.")
-        self._choice_fields = [field for field in self.fields if _is_choice(field, style)]
-        quantities = [field for field in self.fields if field not in self._choice_fields]
-        self.choices = tuple(int(n) for field in self._choice_fields for n in field.counts)
+        self.choice_fields = [field for field in self.fields if _is_choice(field, style)]
+        quantities = [field for field in self.fields if field not in self.choice_fields]
+        self.choices = tuple(int(n) for field in self.choice_fields for n in field.counts)
         self.n_continuous = sum(field.size for field in quantities)
         self.width = self.n_continuous + len(self.choices)
         self.n_options = sum(self.choices)
@@ -51,10 +51,10 @@ class ActionCodec:
                 " MultiDiscrete, or declare a quantity as a Box."
             )
         self.offsets = np.cumsum([0, *self.choices[:-1]])
-        declared = [(f.kind != "Box", int(f.counts.sum())) for f in self._choice_fields]
+        declared = [(f.kind != "Box", int(f.counts.sum())) for f in self.choice_fields]
         self._declared = np.array([flag for flag, n in declared for _ in range(n)], bool)
         self._columns, start = {}, 0
-        for field in quantities + self._choice_fields:
+        for field in quantities + self.choice_fields:
             self._columns[field] = slice(start, start + field.size)
             start += field.size
         self._ranges = {field: _Range(field, style) for field in quantities}
@@ -90,6 +90,16 @@ class ActionCodec:
                 part = part.astype(np.int32) + field.low.astype(np.int32)
             leaves.append(part.reshape(len(part), *field.shape))
         return leaves
+
+    def vectors(self, leaves: list[Array]) -> Array:
+        """The inverse of `leaves`, on NumPy."""
+        action = np.empty((len(leaves[0]), self.width), np.float32)
+        for field, leaf in zip(self.fields, leaves, strict=True):
+            part, span = leaf.reshape(len(action), field.size), self._ranges.get(field)
+            action[:, self._columns[field]] = (
+                span.shrink(part) if span else part.astype(np.int64) - field.low
+            )
+        return action
 
     def batch(self, action: Array) -> Any:
         """A batch of actions, nested as a vector environment takes them."""
@@ -212,6 +222,10 @@ class _Range:
         if field.dtype == np.float32:
             for name in ("low", "high", "middle", "half"):
                 setattr(self, name, getattr(self, name).astype(np.float32))
+
+    def shrink(self, value: Array) -> Array:
+        action = (value.astype(float) - self.middle) / np.where(self.half > 0, self.half, 1)
+        return np.where(self.open, np.arcsinh(action) / self.gain, action)
 
     def stretch(self, action: Array) -> Array:
         xp = namespace(action)

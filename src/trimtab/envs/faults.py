@@ -37,6 +37,8 @@ class Fault(Exception):
 
     @classmethod
     def of(cls, error: BaseException, during: str) -> "Fault":
+        if isinstance(error, Fault):
+            return error
         if isinstance(error, BadValue):
             return cls(f"in {during}, {error}", code=error.code)
         return cls(f"{during} raised {summary(error)}", user_traceback=user_traceback(error))

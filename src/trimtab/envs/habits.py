@@ -1,5 +1,6 @@
 """Accepts the harmless ways in which environments depart from Gymnasium's API."""
 
+import copy
 import inspect
 import random
 from collections.abc import Callable, Iterator
@@ -39,6 +40,13 @@ def mask_source(env: Any) -> Callable[[], Any] | None:
     return read
 
 
+def mask_in(source: Callable[[], Any] | None, info: Any) -> Any:
+    """The current mask, from what `mask_source` gave or else from `info`, or None."""
+    if source:
+        return source()
+    return info.get("action_mask") if isinstance(info, dict) else None
+
+
 def declared_limit(env: Any) -> int | None:
     limit = attribute(env, "_max_episode_steps")
     limit = limit or getattr(getattr(env, "spec", None), "max_episode_steps", None)
@@ -56,7 +64,7 @@ def takes_seed(env: Any) -> bool:
 def resetter(env: Any) -> Callable[[int], tuple[Any, Any]]:
     """A function from a seed to (observation, info), under the old API or the new."""
     inner = getattr(env, "unwrapped", env)
-    seeded = takes_seed(env) and takes_seed(inner)
+    seeded = takes_seed(env) and (takes_seed(inner) or hasattr(type(env), "seeds_what_it_wraps"))
 
     def reset(seed: int) -> tuple[Any, Any]:
         if not seeded:
@@ -166,3 +174,22 @@ def seeded_globals(seed: int) -> Iterator[Callable[[], tuple[str, ...]]]:
     finally:
         _global.set_bit_generator(theirs[0])
         random.setstate(theirs[1])
+
+
+def with_globals_as_now(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Each call finds the global generators as they are now, and leaves no trace in them."""
+    numpy, python = copy.deepcopy(_global.get_bit_generator()), random.getstate()
+    start = numpy.state
+
+    def call(argument: Any) -> Any:
+        theirs = _global.get_bit_generator(), random.getstate()
+        numpy.state = start
+        _global.set_bit_generator(numpy)
+        random.setstate(python)
+        try:
+            return function(argument)
+        finally:
+            _global.set_bit_generator(theirs[0])
+            random.setstate(theirs[1])
+
+    return call

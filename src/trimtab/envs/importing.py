@@ -6,6 +6,7 @@ import importlib.util
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -76,3 +77,49 @@ def name_of(creator: Any) -> str | None:
         return None
     installed = "site-packages" in Path(file).parts or not file.endswith(".py")
     return f"{module.__name__ if installed else Path(file).resolve()}:{name}"
+
+
+@dataclass(frozen=True, eq=False)  # it may read what changes, so no two runs share its programs
+class Function:
+    label: str
+    name: str | None  # how a later session finds it again, if it can
+    target: Any
+
+
+def function(given: Any, role: str, or_method: str = "__call__") -> Function:
+    """From `file.py:function`, `package.module:function`, or the callable itself."""
+    if isinstance(given, Function):
+        return given
+    if callable(given) or hasattr(given, or_method):
+        label = getattr(given, "__name__", type(given).__name__).strip("<>")
+        return Function(label, name_of(given), given)
+    text = str(given).strip() if isinstance(given, str | Path) else ""
+    place, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
+    if not place:
+        raise InputError(
+            f"{role} is file.py:function, package.module:function, or in Python a callable, not"
+            f" {given!r:.80}."
+        )
+    place = resolved(place)
+    module = load(place)
+    target = getattr(module, name, None)
+    if not (callable(target) or hasattr(target, or_method)):
+        own = defined_in(module)
+        problem = f"has no function named {name!r}" if name else "needs a name, as file.py:function"
+        raise InputError(
+            f"{place} {problem}.{did_you_mean(name, own)} It defines: {', '.join(own) or 'none'}."
+        )
+    return Function(name, f"{place}:{name}", target)
+
+
+def resolved(place: str) -> str:
+    return str(Path(place).expanduser().resolve()) if place.endswith(".py") else place
+
+
+def defined_in(module: ModuleType) -> list[str]:
+    """The names of a module's own classes and functions."""
+    return [
+        key
+        for key, value in vars(module).items()
+        if callable(value) and getattr(value, "__module__", "").startswith(module.__name__)
+    ]

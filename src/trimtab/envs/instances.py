@@ -44,6 +44,8 @@ class Instances(Pool):
             self._write(index, observation)
             if self._masks is not None:
                 self._write_mask(index, self._mask(index, info))
+            if self.watcher:
+                self.watcher(index, observation, info, True)
         except (Exception, SystemExit) as error:
             raise self.fault(index, error, "reset()") from error
 
@@ -51,7 +53,7 @@ class Instances(Pool):
         # This loop is the hot path for Python environments: the usual case calls nothing extra.
         actions = self._decode()
         steps, values, rewards, began = self._steps, self._values, self.now.reward, self._began
-        plain, masked = self._plain, self._masks is not None
+        plain, masked, watcher = self._plain, self._masks is not None, self.watcher
         oldest = self._tick - self.limit
         ended = []
         try:
@@ -67,6 +69,8 @@ class Instances(Pool):
                 if not isinstance(reward, float):
                     reward = habits.one_number(reward, "the reward")
                 rewards[index] = reward
+                if watcher:
+                    watcher(index, observation, info, False)
                 over = False
                 if terminated is not False or truncated is not False or began[index] <= oldest:
                     over = self._note_end(index, terminated, truncated, info)
@@ -95,10 +99,7 @@ class Instances(Pool):
         return True
 
     def _mask(self, index: int, info: Any) -> Any:
-        source = self._mask_sources[index]
-        if source:
-            return source()
-        return info.get("action_mask") if isinstance(info, dict) else None
+        return habits.mask_in(self._mask_sources[index], info)
 
     def replay(self, seeds: list[int], actions: list[Array], each_step: Callable[[], Any]) -> Array:
         """Bring each environment to where its seed and actions lead. Gives the returns so far."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from trimtab.arrays import Array, namespace
 from trimtab.envs.actions import ActionCodec, Style
+from trimtab.envs.features import Kept
 from trimtab.envs.observations import ObservationCodec
 from trimtab.envs.spaces import Description
 
@@ -44,6 +45,7 @@ class Interface:
     # Into how many planes the pixels divide, where each step adds just one: see the replay.
     planes: int = 1
     tabular: bool = False  # every entry indexes a table, so none may leave its range
+    kept: Kept | None = None  # the part of the observation that is used, if not all
 
     @cached_property
     def _identity(self) -> str:
@@ -57,7 +59,9 @@ class Interface:
 
     @cached_property
     def observations(self) -> ObservationCodec:
-        return ObservationCodec(self.observation_space, self.origin, self.unit, self.tabular)
+        return ObservationCodec(
+            self.observation_space, self.origin, self.unit, self.tabular, self.kept
+        )
 
     @cached_property
     def actions(self) -> ActionCodec:

@@ -1,11 +1,13 @@
 """Turns an observation of any space into one vector of numbers and one of pixels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from trimtab.arrays import Array, Namespace, all_finite
 from trimtab.envs.faults import BadValue
+from trimtab.envs.features import Kept
 from trimtab.envs.spaces import Description, Field, field_name, fields
 from trimtab.errors import InputError
 
@@ -49,11 +51,20 @@ class ObservationCodec:
         origin: list[float] | None,
         unit: list[float] | None,
         tabular: bool = False,
+        kept: Kept | None = None,
     ) -> None:
-        every = [field for field in fields(description) if field.size]
-        self.images = [image for image in map(Image.of, every) if image]
+        part_of = {tuple(path): entries for path, entries in kept or ()}
+        every = [f for f in fields(description) if f.size and (not kept or f.path in part_of)]
+        whole = [field for field in every if not part_of.get(field.path)]
+        self.images = [image for image in map(Image.of, whole) if image]
         self.fields = [f for f in every if all(f is not image.field for image in self.images)]
-        self.width = sum(field.size for field in self.fields)
+        starts = np.cumsum([0, *(field.size for field in self.fields)])
+        # Which entries of the fields, laid side by side, are kept. None stands for all.
+        self.picks: Array | None = None
+        if len(whole) < len(every):
+            each = (np.array(part_of[f.path] or range(f.size)) for f in self.fields)
+            self.picks = np.concatenate(list(map(np.add, starts, each)))
+        self.width = int(starts[-1]) if self.picks is None else len(self.picks)
         self.n_pixels = sum(image.field.size for image in self.images)
         as_bytes = all(
             i.field.is_integer and i.field.low.min() >= 0 and i.field.high.max() <= 255
@@ -62,7 +73,8 @@ class ObservationCodec:
         self.pixel_dtype = np.dtype(np.uint8 if as_bytes else np.float32)
 
         def columns(value: Any) -> Array:
-            return np.concatenate([[], *(np.broadcast_to(value(f), f.size) for f in self.fields)])
+            joined = np.concatenate([[], *(np.broadcast_to(value(f), f.size) for f in self.fields)])
+            return joined if self.picks is None else joined[self.picks]
 
         # For each column: the number of values if it is one-hot encoded, otherwise 0.
         self.categories = columns(lambda f: f.counts if "Discrete" in f.kind else 0)
@@ -80,6 +92,7 @@ class ObservationCodec:
         )
         # An array of this shape needs no conversion, which is the common and hot case.
         plain = len(every) == 1 and self.fields and not every[0].path and not self._rescales
+        plain = plain and self.picks is None
         self.plain_shape = every[0].shape if plain and len(every[0].shape) == 1 else None
 
     def _refuse_extremes(self) -> None:
@@ -94,6 +107,7 @@ class ObservationCodec:
             )
 
     def column_name(self, column: int) -> str:
+        column = column if self.picks is None else int(self.picks[column])
         for field in self.fields:
             if column < field.size:
                 return field.entry_name("observation", column)
@@ -122,12 +136,24 @@ class ObservationCodec:
     def write(self, observation: Any, values: Array, pixels: Array | None) -> None:
         """Encode an observation from Python into existing rows, checking every field."""
         if self.fields:
-            values[:] = self._values(np, [_checked(f, observation) for f in self.fields], float)
+            values[:] = self._values(np, [f.checked(observation) for f in self.fields], float)
         if pixels is not None:
-            pixels[:] = self._pixels(np, [self._picture(i.field, observation) for i in self.images])
+            pictures = [self._picture(i.field, i.field.checked(observation)) for i in self.images]
+            pixels[:] = self._pixels(np, pictures)
 
-    def _picture(self, field: Field, observation: Any) -> Array:
-        picture = _checked(field, observation)
+    def write_batch(
+        self, leaf_of: Callable[[Field], Array], values: Array, pixels: Array | None
+    ) -> None:
+        """Encode many observations, given as one array of shape (rows, *shape) for each field."""
+        if self.fields:
+            leaves = [leaf_of(field).reshape(len(values), -1) for field in self.fields]
+            values[:] = self._chosen(np.concatenate(leaves, axis=1, dtype=float))
+        if pixels is not None:
+            batches = [self._picture(i.field, leaf_of(i.field)) for i in self.images]
+            for row, *pictures in zip(pixels, *batches, strict=True):
+                row[:] = self._pixels(np, pictures)
+
+    def _picture(self, field: Field, picture: Array) -> Array:
         if self.pixel_dtype == np.uint8 and picture.dtype not in (np.uint8, bool):
             _check_fits_bytes(field, picture)
         return picture
@@ -142,34 +168,15 @@ class ObservationCodec:
         return values, pixels.astype(self.pixel_dtype)
 
     def _values(self, xp: Namespace, leaves: list[Array], dtype: type) -> Array:
-        values = xp.concatenate([leaf.ravel() for leaf in leaves], dtype=dtype)
+        return self._chosen(xp.concatenate([leaf.ravel() for leaf in leaves], dtype=dtype))
+
+    def _chosen(self, values: Array) -> Array:
+        values = values if self.picks is None else values[..., self.picks]
         return (values - self.origin) / self.unit if self._rescales else values
 
     def _pixels(self, xp: Namespace, leaves: list[Array]) -> Array:
         planes = [x.transpose(i.axes).ravel() for x, i in zip(leaves, self.images, strict=True)]
         return planes[0] if len(planes) == 1 else xp.concatenate(planes)
-
-
-def _checked(field: Field, observation: Any) -> Array:
-    try:
-        value = field.pick(observation)
-    except (KeyError, IndexError, TypeError):
-        problem = f"is missing from the {type(observation).__name__} that was given"
-        raise BadValue(field_name("observation", field.path), problem) from None
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
-        array = np.asarray(None)
-    if array.dtype.kind not in "fiub":
-        problem = f"is {value!r:.80}, but its space declares numbers of shape {field.shape}"
-        raise BadValue(field_name("observation", field.path), problem)
-    if array.shape != field.shape:
-        # Axes of length 1 change nothing: a bare float for a (1,) Box, say.
-        if array.squeeze().shape != tuple(size for size in field.shape if size != 1):
-            problem = f"has shape {array.shape}, but its space declares shape {field.shape}"
-            raise BadValue(field_name("observation", field.path), problem)
-        array = array.reshape(field.shape)
-    return array
 
 
 def _check_fits_bytes(field: Field, image: Array) -> None:

@@ -1,7 +1,7 @@
 """A batch of Python environments behind one guarded `step`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class Pool(ABC):
         self.seeds = [0] * size
         self.final_info: list[Any] = [{}] * size
         self.saw_mask = False
+        # Sees each raw observation: (index, observation, info, whether an episode begins).
+        self.watcher: Callable[[int, Any, Any, bool], Any] | None = None
         self.n_cut = 0  # episodes that our limit ended
         self._stacked = interface.history > 1
         self._seen = interface.single.blank(size) if self._stacked else self.now.next_frame

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from trimtab.envs import habits, spaces
+from trimtab.envs.faults import summary, user_traceback
 from trimtab.envs.instances import Instances
 from trimtab.envs.interface import Interface
 from trimtab.envs.pool import Pool
 from trimtab.envs.source import EnvSource
+from trimtab.envs.varied import Varied
 from trimtab.envs.vector import Vectorised, is_vector
 from trimtab.errors import InputError
 
@@ -71,9 +73,25 @@ class Setup:
         if not self.source.is_instance:
             close_all(envs)
 
+    def check_ranges(self, env: Any) -> None:
+        """Try both ends of the ranges, so that no later episode fails on them or changes shape."""
+        for end in ("low", "high") if isinstance(env, Varied) and env.own else ():
+            args = {name: getattr(self.source.ranges[name], end) for name in env.own}
+            shown = ", ".join(f"{name}={value}" for name, value in args.items())
+            try:
+                env.configure(args)
+                self.check_spaces(env.env)
+            except Exception as error:
+                ours = isinstance(error, InputError)
+                problem = error if ours else f"reconfigure() raised {summary(error)}."
+                trace = (
+                    error.user_traceback if isinstance(error, InputError) else user_traceback(error)
+                )
+                raise InputError(f"Cannot randomise as far as {shown}. {problem}", trace) from error
+
     def check_spaces(self, env: Any) -> None:
-        observed, acted = describe_spaces(env)
         mine = self.interface
+        observed, acted = describe_spaces(env, lenient=mine.kept is not None)
         for name, theirs, ours, same in (
             ("observation_space", observed, mine.observation_space, spaces.layout),
             ("action_space", acted, mine.action_space, _layout_and_bounds),
@@ -90,18 +108,15 @@ def _layout_and_bounds(description: spaces.Description) -> list[Any]:
     return sorted((str(f.path), f.kind, f.shape, f.low.tolist(), f.high.tolist()) for f in every)
 
 
-def describe_spaces(env: Any) -> tuple[spaces.Description, spaces.Description]:
-    described = []
-    for name in ("observation_space", "action_space"):
-        space = getattr(env, f"single_{name}", None) if is_vector(env) else None
-        space = getattr(env, name, None) if space is None else space
-        if space is None:
-            raise InputError(
-                f"The environment has no {name}. Set self.{name} in its __init__, to a space"
-                " from gymnasium.spaces."
-            )
-        described.append(spaces.describe(space, name))
-    return described[0], described[1]
+def describe_spaces(
+    env: Any, lenient: bool = False
+) -> tuple[spaces.Description, spaces.Description]:
+    """If `lenient`, the observation may have parts that cannot be read."""
+    observed, acted = spaces.of(env, "single_" * is_vector(env))
+    return (
+        spaces.describe(observed, "observation_space", lenient),
+        spaces.describe(acted, "action_space"),
+    )
 
 
 def close_all(envs: list[Any]) -> None:

@@ -4,7 +4,9 @@ import dataclasses
 import inspect
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,9 +14,13 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from trimtab.envs import atari, habits, importing
+from trimtab.envs import atari, habits, importing, spaces
 from trimtab.envs.compiled.protocol import AsGymnasium, CompiledEnv
+from trimtab.envs.disturbances import DELAY, NOISE, check_delay
 from trimtab.envs.faults import summary, user_traceback
+from trimtab.envs.ranges import Range
+from trimtab.envs.varied import Varied
+from trimtab.envs.vector import is_vector
 from trimtab.errors import InputError, did_you_mean, import_extra, install_hint
 
 _SHIPPED = ("gymnasium.envs.", "ale_py.", "trimtab.")
@@ -45,19 +51,82 @@ class EnvSource:
 
     def holding(self, env: Any) -> "EnvSource":
         """This source, reduced to one environment that is already built."""
-        return dataclasses.replace(self, target=env)
+        fixed = {name: value for name, value in self.args.items() if name not in self.varying}
+        return dataclasses.replace(self, target=env, args=fixed)
+
+    @property
+    def ranges(self) -> dict[str, Range]:
+        return {name: span for name, span in self.args.items() if isinstance(span, Range)}
+
+    @property
+    def varying(self) -> dict[str, Any]:
+        """The arguments that trimtab carries out: ranges, and added noise and delay."""
+        return {k: v for k, v in self.args.items() if isinstance(v, Range) or k in (NOISE, DELAY)}
+
+    @property
+    def plain(self) -> "EnvSource":
+        """This source with nothing added, and each range at its upper end."""
+        highs = {name: span.high for name, span in self.ranges.items()}
+        args = {k: v for k, v in (self.args | highs).items() if k not in (NOISE, DELAY)}
+        return dataclasses.replace(self, args=args)
+
+    def typed(self, name: str, span: Range) -> Range:
+        """For an argument that is declared as a float, 0:1 is more than the two whole numbers."""
+        if name == DELAY:
+            check_delay(span)
+            return Range(int(span.low), int(span.high))
+        default, annotation = 0.0 if name == NOISE else None, ""
+        # What cannot be imported or inspected here is explained when it is built.
+        with suppress(Exception):
+            spec, creator = self.target if isinstance(self.target, EnvSpec) else None, self.target
+            if self.is_built:
+                creator = type(getattr(creator, "unwrapped", creator))
+            declared = inspect.signature(_creator(spec) if spec else creator).parameters[name]
+            default = (spec.kwargs if spec else {}).get(name, declared.default)
+            annotation = str(declared.annotation)
+        is_real = isinstance(default, float) or "float" in annotation
+        return Range(float(span.low), float(span.high)) if is_real else span
 
     def build(self, render_mode: str | None = None) -> Any:
+        if not self.varying:
+            return _as_gymnasium(self._bare({}, render_mode))
+        plain = self.plain
+        env = plain._bare({}, render_mode)
+        if is_vector(env):
+            raise InputError(
+                f"{self.label} is a vector environment, which starts its own episodes, so trimtab"
+                f" cannot vary {', '.join(self.varying)}. Give it a single environment."
+            )
+        if isinstance(env, CompiledEnv):
+            from trimtab.envs.compiled.varied import CompiledVaried
+
+            rebuild = None if self.is_built else partial(plain._bare, render_mode=None)
+            compiled = CompiledVaried(env, self.varying, spaces.of(env), rebuild)
+            if compiled.traces():
+                return AsGymnasium(compiled)
+        varied = Varied(
+            _as_gymnasium(env),
+            self.varying,
+            lambda args: _as_gymnasium(plain._bare(args, render_mode)),
+        )
+        if self.is_built and varied.own and not varied.reconfigures:
+            raise InputError(
+                f"{self.label} is already built, so to vary {', '.join(varied.own)} it needs a"
+                " reconfigure(**args) method that takes them. Or pass its class or a factory."
+            )
+        return varied
+
+    def _bare(self, changed: dict[str, Any], render_mode: str | None) -> Any:
         if _is_environment(self.target):
             env = self.target
         else:
-            env = self._construct(self.args | self._render_argument(render_mode))
+            env = self._construct(self.args | changed | self._render_argument(render_mode))
         if not _is_environment(env):
             raise InputError(
                 f"{self.label} gave a {type(env).__name__}, not an environment: it needs"
                 " reset() and step()."
             )
-        return AsGymnasium(env) if isinstance(env, CompiledEnv) else env
+        return env
 
     def _render_argument(self, mode: str | None) -> dict[str, str]:
         takes_it = isinstance(self.target, EnvSpec) or (
@@ -130,9 +199,16 @@ def find(env: Any, args: dict[str, Any] | None = None) -> EnvSource:
             f"ENV is {env!r:.80}. Give a Gymnasium id, file.py:Name, package.module:Name, or in"
             " Python a class, a factory or an instance."
         )
-    if args and _is_environment(source.target):
+    if args is None:
+        return source
+    source = dataclasses.replace(source, args=dict(args))
+    if source.is_built and args.keys() - source.varying.keys():
         raise InputError(f"{source.label} is already built, so it cannot take env_args.")
-    return dataclasses.replace(source, args=source.args if args is None else dict(args))
+    if "max_episode_steps" in source.ranges:
+        raise InputError("max_episode_steps cannot be randomised: a run has one time limit.")
+    check_delay(args.get(DELAY, 0))
+    typed = {name: source.typed(name, span) for name, span in source.ranges.items()}
+    return dataclasses.replace(source, args=source.args | typed)
 
 
 def make_env(env: Any, **env_args: Any) -> Any:
@@ -142,6 +218,10 @@ def make_env(env: Any, **env_args: Any) -> Any:
 
 def _is_environment(thing: Any) -> bool:
     return not isinstance(thing, type) and hasattr(thing, "step") and hasattr(thing, "reset")
+
+
+def _as_gymnasium(env: Any) -> Any:
+    return AsGymnasium(env) if isinstance(env, CompiledEnv) else env
 
 
 def _creator(spec: EnvSpec) -> Any:
@@ -156,8 +236,7 @@ def _from_text(text: str) -> EnvSource:
     if not place:
         spec = _registered(text)
         return EnvSource(spec.id, spec.id, spec)
-    if place.endswith(".py"):
-        place = str(Path(place).expanduser().resolve())
+    place = importing.resolved(place)
     module = importing.load(place)
     if hasattr(module, name):
         target = getattr(module, name)
@@ -165,11 +244,7 @@ def _from_text(text: str) -> EnvSource:
             return EnvSource(name, f"{place}:{name}", target, from_file=place.endswith(".py"))
     elif name in gym.registry or re.search(r"-v\d+$", name):
         return EnvSource(name, f"{place}:{name}", _registered(name))
-    own = [
-        key
-        for key, value in vars(module).items()
-        if callable(value) and getattr(value, "__module__", "").startswith(module.__name__)
-    ]
+    own = importing.defined_in(module)
     classes = [key for key in own if hasattr(getattr(module, key), "step")] or own
     problem = f"has no class or factory named {name!r}" if name else "needs a name, as file.py:Name"
     raise InputError(

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from trimtab.arrays import Array
+from trimtab.envs.faults import BadValue
 from trimtab.errors import InputError
 
 Description: TypeAlias = dict[str, Any]
@@ -15,24 +16,42 @@ Space: TypeAlias = spaces.Space[Any]
 Path: TypeAlias = tuple[Any, ...]
 
 KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
+UNREAD = "Unread"  # the kind of a part that no policy can be shown, such as text
+
+
+def of(env: Any, prefix: str = "") -> tuple[Any, Any]:
+    """An environment's observation space and action space."""
+    found = []
+    for name in ("observation_space", "action_space"):
+        space = getattr(env, prefix + name, None)
+        found.append(getattr(env, name, None) if space is None else space)
+        if found[-1] is None:
+            raise InputError(
+                f"The environment has no {name}. Set self.{name} in its __init__, to a space"
+                " from gymnasium.spaces."
+            )
+    return found[0], found[1]
 
 
 def field_name(root: str, path: Path) -> str:
     return root + "".join(f"[{key!r}]" for key in path)
 
 
-def describe(space: Any, name: str) -> Description:
+def describe(space: Any, name: str, lenient: bool = False) -> Description:
     """A space as JSON data. Kinds go by class name, so the old Gym's spaces are read too."""
     kind = next((c.__name__ for c in type(space).__mro__ if c.__name__ in KINDS), None)
     if kind is None or not hasattr(space, "sample"):
+        if lenient and "[" in name:
+            return {"kind": UNREAD, "text": type(space).__name__}
+        drop = ", or leave it out with --features" * name.startswith("observation_space[")
         raise InputError(
             f"The environment's {name} is {type(space).__name__} ({space!r:.80}), which trimtab"
             f" cannot train on. It takes {', '.join(KINDS)} from gymnasium.spaces, nested to any"
-            " depth: encode the value as numbers in one of those."
+            f" depth: encode the value as numbers in one of those{drop}."
         )
     if kind in ("Dict", "Tuple"):
         items = space.spaces.items() if kind == "Dict" else enumerate(space.spaces)
-        parts = [[key, describe(part, field_name(name, (key,)))] for key, part in items]
+        parts = [[key, describe(part, field_name(name, (key,)), lenient)] for key, part in items]
         if not all(isinstance(key, str | int) for key, _ in parts):
             raise InputError(f"The keys of the environment's {name} must be strings or integers.")
         return {"kind": kind, "parts": parts}
@@ -92,8 +111,32 @@ class Field:
             element = element[key]
         return element
 
+    def checked(self, element: Any, root: str = "observation") -> Array:
+        """This field of an element from Python, as numbers in its shape."""
+        try:
+            value = self.pick(element)
+        except (KeyError, IndexError, TypeError):
+            problem = f"is missing from the {type(element).__name__} that was given"
+            raise BadValue(field_name(root, self.path), problem) from None
+        try:
+            array = np.asarray(value)
+        except (ValueError, TypeError, RuntimeError):
+            array = np.asarray(None)
+        if array.dtype.kind not in "fiub":
+            problem = f"is {value!r:.80}, but its space declares numbers of shape {self.shape}"
+            raise BadValue(field_name(root, self.path), problem)
+        if array.shape != self.shape:
+            # Axes of length 1 change nothing: a bare float for a (1,) Box, say.
+            if array.squeeze().shape != tuple(size for size in self.shape if size != 1):
+                problem = f"has shape {array.shape}, but its space declares shape {self.shape}"
+                raise BadValue(field_name(root, self.path), problem)
+            array = array.reshape(self.shape)
+        return array
+
 
 def fields(description: Description, path: Path = ()) -> Iterator[Field]:
+    if description["kind"] == UNREAD:
+        return
     if "parts" in description:
         for key, part in description["parts"]:
             yield from fields(part, (*path, key))
@@ -114,14 +157,33 @@ def _number(value: Any) -> Any:
 def assemble(description: Description, leaves: Iterator[Any]) -> Any:
     """Nest one value for each field as the space does."""
     if "parts" not in description:
-        return next(leaves)
+        return None if description["kind"] == UNREAD else next(leaves)
     parts = {key: assemble(part, leaves) for key, part in description["parts"]}
     return parts if description["kind"] == "Dict" else tuple(parts.values())
+
+
+class Unread(spaces.Space[Any]):
+    """Stands for a part that a policy ignores, so that any value will do."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self._text = text
+
+    def contains(self, x: Any) -> bool:
+        return True
+
+    def sample(self, mask: Any = None, probability: Any = None) -> None:
+        return None
+
+    def __repr__(self) -> str:
+        return f"Unread({self._text})"
 
 
 def build(description: Description) -> Space:
     """The Gymnasium space that a description stands for."""
     kind = description["kind"]
+    if kind == UNREAD:
+        return Unread(description["text"])
     if kind == "Dict":
         return spaces.Dict([(key, build(part)) for key, part in description["parts"]])
     if kind == "Tuple":
@@ -158,4 +220,5 @@ def row_of(batch: Any, index: int) -> Any:
         return {key: row_of(part, index) for key, part in batch.items()}
     if isinstance(batch, tuple):
         return tuple(row_of(part, index) for part in batch)
-    return batch[index]
+    # A batch of texts, which no policy reads, is a tuple too.
+    return batch if batch is None or isinstance(batch, str) else batch[index]

@@ -74,6 +74,11 @@ class Vectorised(Pool):
                 self._write_mask(index, masks[index] if given else None, over)
         except BadValue as error:
             raise self.fault(index, error, during) from error
+        # Under same-step autoreset this already belongs to the next episode.
+        is_next = self._mode is AutoresetMode.SAME_STEP and self._done[index] and during == "step()"
+        if self.watcher and not is_next:
+            shown = row_of(observations, index), _info_row(infos, index)
+            self.watcher(index, *shown, during == "reset()")
 
     def fault(self, index: int, error: BaseException, during: str) -> Fault:
         # Its own resets draw from a stream that we cannot name, so there is no short recipe.
@@ -91,7 +96,7 @@ class Vectorised(Pool):
             problem = f"must be five values with one row for each environment ({error})"
             raise Fault.of(BadValue("the result", problem), "step()") from error
         self._keep(observations, infos)
-        plain = self.interface.observations.plain_shape
+        plain = not self.watcher and self.interface.observations.plain_shape
         if plain and self._masks is None and getattr(observations, "shape", ())[1:] == plain:
             self._values[...] = observations
         else:
@@ -111,8 +116,10 @@ class Vectorised(Pool):
             if "final_obs" not in infos:
                 problem = "lacks 'final_obs', which same-step autoreset must give"
                 raise self.fault(index, BadValue("info", problem), "step()")
-            self._write(index, row_of(infos["final_obs"], index))
+            self._write(index, last := row_of(infos["final_obs"], index))
             infos = infos.get("final_info", infos)
+            if self.watcher:
+                self.watcher(index, last, _info_row(infos, index), False)
             if self._masks is not None:
                 given = _has(infos, "action_mask", index)
                 # `action_masks()` is already the next episode's, so the mask before stands in.

@@ -13,42 +13,72 @@ class Data(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class Evaluation(Data):
-    """Returns in the environment's own units. `low` to `high` is the mean's 95 % interval."""
+class Interval(Data):
+    """A mean over episodes, and its 95 % interval."""
 
     mean: float
     std: float
     low: float
     high: float
     episodes: int
+
+    @staticmethod
+    def of(values: Sequence[float]) -> "Interval":
+        from scipy.special import stdtrit
+
+        n, mean = len(values), float(np.mean(values))
+        std = float(np.std(values, ddof=1)) if n > 1 else 0.0
+        margin = float(stdtrit(n - 1, 0.975)) * std / n**0.5 if n > 1 else 0.0
+        return Interval(mean=mean, std=std, low=mean - margin, high=mean + margin, episodes=n)
+
+
+class ObjectiveScore(Interval):
+    """The objective, over the episodes whose last `info` held it."""
+
+    key: str
+    lower_is_better: bool
+
+
+class Baseline(Data):
+    """A controller on the policy's episodes. A difference is the policy's less the controller's."""
+
+    name: str
+    evaluation: "Evaluation"
+    difference: Interval
+    objective_difference: Interval | None = None
+
+
+class Evaluation(Interval):
+    """Returns in the environment's own units. `low` to `high` is the mean's 95 % interval."""
+
     mean_length: float
     cut_short: int = 0  # episodes that trimtab's own time limit ended
     info: dict[str, float] = {}  # the mean of each numeric entry at an episode's end
+    objective: ObjectiveScore | None = None
+    baselines: list[Baseline] = []
 
     @staticmethod
-    def of(
+    def of(  # type: ignore[override]
         returns: Sequence[float],
         lengths: Sequence[float],
         infos: Sequence[dict[str, float]] = (),
         cut_short: int = 0,
     ) -> "Evaluation":
-        from scipy.special import stdtrit
-
-        n, mean = len(returns), float(np.mean(returns))
-        std = float(np.std(returns, ddof=1)) if n > 1 else 0.0
-        margin = float(stdtrit(n - 1, 0.975)) * std / n**0.5 if n > 1 else 0.0
         entries = {key: [info[key] for info in infos if key in info] for i in infos for key in i}
         means = {key: float(np.mean(values)) for key, values in entries.items()}
         return Evaluation(
-            mean=mean,
-            std=std,
-            low=mean - margin,
-            high=mean + margin,
-            episodes=n,
+            **dict(Interval.of(returns)),
             mean_length=float(np.mean(lengths)),
             cut_short=cut_short,
             info={key: value for key, value in means.items() if np.isfinite(value)},
         )
+
+
+class Named(Data):
+    """A function that a run was given."""
+
+    label: str
+    name: str | None  # None where only the Python session that trained it has it
 
 
 class EnvRecord(Data):
@@ -62,6 +92,9 @@ class EnvRecord(Data):
     vector: bool
     masks: Literal["read", "ignored", "none seen"]
     seed: int
+    ranges: dict[str, tuple[int | float, int | float]] = {}  # drawn for each episode
+    potential: Named | None = None
+    baselines: list[Named] | None = None  # None stands for those that a task brings
 
 
 class Outcome(Data):
@@ -96,3 +129,7 @@ class Manifest(Data):
     step_seconds: tuple[float, float]  # one probed step, by the clock and on the processor
     versions: dict[str, str]
     outcome: Outcome | None = None
+    objective: str | None = None  # a key of `info`, or min:KEY
+    features: list[str] | None = None  # as the user wrote them
+    init: str | None = None  # the run whose policy it began with
+    demos: str | None = None  # the demonstrations that it began with

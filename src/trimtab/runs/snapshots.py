@@ -78,3 +78,9 @@ def manifest_of(path: Path) -> Manifest:
 def for_policy(path: Path) -> Snapshot:
     policy = [path / folder.POLICY] if (path / folder.POLICY).exists() else []
     return newest(path, policy + folder.checkpoints(path), lambda snapshot: snapshot)
+
+
+def manifest_of_policy(path: Path) -> Manifest:
+    """As `manifest_of`, for a folder that may have kept only its policy."""
+    with warnings.catch_warnings(action="ignore", category=DamageWarning):
+        return for_policy(path).manifest

@@ -3,18 +3,23 @@
 import ast
 import hashlib
 import json
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from platformdirs import user_data_path
 
+from trimtab.envs import controllers, importing, ranges
 from trimtab.envs import source as sources
+from trimtab.envs.controllers import Controller
+from trimtab.envs.importing import Function
 from trimtab.envs.setup import Traits
 from trimtab.envs.source import EnvSource
 from trimtab.errors import InputError
-from trimtab.runs.manifest import EnvRecord, Manifest
+from trimtab.runs.manifest import EnvRecord, Manifest, Named
 from trimtab.runs.studies import StudyManifest
 
 _REMEMBERED = 1024
@@ -26,6 +31,8 @@ class Objects(NamedTuple):
     env: EnvSource
     eval_env: EnvSource | None
     network: Callable[..., Any] | None
+    potential: Function | None = None
+    baselines: tuple[Controller, ...] | None = None  # None stands for those that a task brings
 
 
 _session: dict[str, Objects] = {}
@@ -39,17 +46,26 @@ def _is_literal(value: Any) -> bool:
     return True
 
 
-def record_of(source: EnvSource, traits: Traits) -> EnvRecord:
+def record_of(source: EnvSource, traits: Traits, objects: Objects | None = None) -> EnvRecord:
+    """The record of the environment that trains also names the functions among the `objects`."""
     saved = {key: value for key, value in source.args.items() if _is_literal(value)}
-    unsaved = sorted(source.args.keys() - saved.keys())
-    return EnvRecord(
+    unsaved = sorted(source.args.keys() - saved.keys() - source.ranges.keys())
+    record = EnvRecord(
         label=source.label, name=source.name, args=repr(saved), unsaved_args=unsaved, **vars(traits)
     )
+    record.ranges = {name: (span.low, span.high) for name, span in source.ranges.items()}
+    if objects and objects.potential:
+        record.potential = Named(label=objects.potential.label, name=objects.potential.name)
+    if objects and objects.baselines is not None:
+        record.baselines = [Named(label=each.label, name=each.name) for each in objects.baselines]
+    return record
 
 
 def _marker(manifest: Manifest | StudyManifest) -> Path:
     """Its name covers all that says which code to run, so an edited folder is a stranger's."""
-    named = [env and (env.name, env.args) for env in (manifest.env, manifest.eval_env)]
+    named: list[Any] = [env and (env.name, env.args) for env in (manifest.env, manifest.eval_env)]
+    more = {"ranges", "potential", "baselines"}
+    named += manifest.env.model_dump(include=more, exclude_defaults=True).items()
     digest = hashlib.sha256(json.dumps([manifest.id, named]).encode()).hexdigest()
     return user_data_path("trimtab") / "trained-here" / digest
 
@@ -58,7 +74,8 @@ def remember(manifest: Manifest | StudyManifest, objects: Objects) -> None:
     _session[manifest.id] = objects
     while len(_session) > _REMEMBERED:
         del _session[next(iter(_session))]
-    if not all(env is None or env.is_shipped for env in objects[:2]):
+    has_functions = objects.potential or objects.baselines
+    if has_functions or not all(env is None or env.is_shipped for env in objects[:2]):
         # With a read-only home the run still trains; later commands then ask for --env.
         with suppress(OSError):
             _marker(manifest).parent.mkdir(parents=True, exist_ok=True)
@@ -93,11 +110,12 @@ def saved_args(record: EnvRecord) -> dict[str, Any]:
 
 def args_for_config(record: EnvRecord) -> dict[str, Any]:
     """A config's `env_args`: a table, or a Python literal where JSON would change them."""
-    args = saved_args(record)
+    args, spans = saved_args(record), {name: [*ends] for name, ends in record.ranges.items()}
+    randomize = {"randomize": spans} if spans else {}
     with suppress(TypeError, ValueError):
         if json.loads(json.dumps(args)) == args:
-            return {"env_args": args} if args else {}
-    return {"env_args": record.args}
+            return ({"env_args": args} if args else {}) | randomize
+    return {"env_args": record.args, **randomize}
 
 
 def source_of(
@@ -110,7 +128,8 @@ def source_of(
     """The run's environment for training or for scoring, or `env` if the user names one."""
     other = scoring and manifest.eval_env is not None
     record = manifest.eval_env if other and manifest.eval_env else manifest.env
-    args = saved_args(record) | (env_args or {})
+    spans = {name: ranges.parse(name, ends) for name, ends in record.ranges.items()}
+    args = saved_args(record) | spans | (env_args or {})
     known = None
     if manifest.id in _session:
         objects = _session[manifest.id]
@@ -118,8 +137,10 @@ def source_of(
         args = known.args | (env_args or {})
     named = known if env is None else sources.find(env)
     # The saved arguments belong to the saved environment.
-    if named and (named.label != record.label or named.is_built):
+    if named and named.label != record.label:
         return sources.find(named, env_args)
+    if named and named.is_built:
+        return sources.find(named, replace(named, args=args).varying | (env_args or {}))
     if missing := [name for name in record.unsaved_args if name not in args]:
         raise InputError(
             f"The run could not save these arguments of {record.label}, as they are not plain"
@@ -153,6 +174,7 @@ def objects_of(
     env_args: dict[str, Any] | None,
     eval_env: Any,
     network: Callable[..., Any] | None,
+    potential: Any = None,
 ) -> Objects:
     """All that is needed to go on, from what the user names again and what may be trusted."""
     if eval_env is not None and not manifest.eval_env:
@@ -165,4 +187,44 @@ def objects_of(
         source_of(manifest, scoring=False, env=env, env_args=env_args),
         source_of(manifest, scoring=True, env=eval_env) if manifest.eval_env else None,
         network_of(is_custom, network or session_network(manifest)),
+        potential_of(manifest, potential),
+        _baselines_of(manifest),
     )
+
+
+def potential_of(manifest: Manifest | StudyManifest, given: Any) -> Function | None:
+    saved = manifest.env.potential
+    if saved is None:
+        if given is not None:
+            raise InputError("This run began with no potential, so it goes on with none.")
+        return None
+    if given is None and manifest.id in _session:
+        return _session[manifest.id].potential
+    if given is None and not (saved.name and _marker(manifest).exists()):
+        why = (
+            f"was not trained by you on this machine, and would run the code in {saved.name!r}"
+            if saved.name
+            else f"is shaped by {saved.label}, which was given in Python"
+        )
+        raise InputError(f"This run {why}. Name it yourself with --potential, or potential=.")
+    return importing.function(saved.name if given is None else given, "A potential")
+
+
+def _baselines_of(manifest: Manifest | StudyManifest) -> tuple[Controller, ...] | None:
+    """Training does not depend on them, so one that cannot be had is only left out."""
+    if manifest.id in _session:
+        return _session[manifest.id].baselines
+    if manifest.env.baselines is None:
+        return None
+    found = []
+    for saved in manifest.env.baselines:
+        if saved.name == saved.label:  # the environment's own, for which nothing is imported
+            found.append(Controller(saved.label))
+            continue
+        with suppress(InputError):
+            if saved.name and _marker(manifest).exists():
+                found.append(controllers.find(saved.name))
+                continue
+        message = f"The baseline {saved.label} is left out. To score it: trimtab eval --baseline"
+        warnings.warn(message, stacklevel=2)
+    return tuple(found)

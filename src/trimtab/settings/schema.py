@@ -57,6 +57,12 @@ class Settings(BaseModel):
     )
     reward_scale: Positive = _setting(1.0, "Multiplies each shifted reward for learning.")
     reward_clip: Positive | None = _setting(None, "Bounds each shifted and scaled reward.")
+    learn_from: Literal["reward", "objective"] = _setting(
+        "reward", "`objective` pays each step the change in the objective, and not the reward."
+    )
+    objective_weight: Real = _setting(
+        0.0, "Adds this much of the change in the objective to each reward, for learning."
+    )
     history: Count = _setting(
         1, "Recent observations that the policy sees, each with the action before it.", le=256
     )

@@ -5,7 +5,7 @@ import json
 import re
 import tomllib
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ from trimtab.errors import InputError
 MAX_CONFIG_BYTES = 1_000_000
 _OPTIONS = {"env", "out", "env_args", "eval_env", "config", "quiet", "network", "callback"}
 _OPTIONS |= {"seeds", "jobs", "ray", "send", "variants", "which", "trials", "grid", "ranges"}
+_OBJECTS = {"potential", "baselines", "init", "demos", "columns", "clip_actions"}
+_OPTIONS |= _OBJECTS
+_NAMING = ("objective", "features")  # they hold the user's own names, whose spelling must stay
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _ASSIGNMENT = re.compile(r"(?m)^([ \t]*[\w.-]+[ \t]*=[ \t]*)([^#\n]+)")
 
@@ -68,8 +71,18 @@ def settings_from_pairs(pairs: Iterable[str]) -> dict[str, Any]:
     return given
 
 
-def refuse_options(names: Iterable[str]) -> None:
-    for name in _OPTIONS.intersection(names):
+def _is_flag(value: Any) -> bool:
+    return str(value).strip().lower() in ("true", "false", "1", "0", "yes", "no", "on", "off")
+
+
+def names_controller(name: str, value: Any) -> bool:
+    """REINFORCE has a setting `baseline`, which is a flag. Any other value is the option's."""
+    return name == "baseline" and not _is_flag(value)
+
+
+def refuse_options(given: Mapping[str, Any]) -> None:
+    """What names code or a path never comes from a file."""
+    for name in (k for k, v in given.items() if k in _OPTIONS or names_controller(k, v)):
         raise InputError(f"{name} is not a setting: see `trimtab train --help` for the options.")
 
 
@@ -93,9 +106,15 @@ def canonical(values: dict[Any, Any]) -> dict[str, Any]:
         name = setting_name(key)
         if name in result:
             raise InputError(f"{name} is given twice.")
+        if name in _OBJECTS or names_controller(name, value):
+            result[name] = value
+            continue
+        if name in _NAMING:
+            result[name] = None if str(value).lower() in ("none", "null") else plain(value)
+            continue
         value = value if name == "env_args" else plain(value)
         value = parse_value(value) if isinstance(value, str) else value
-        result[name] = value.lower() if isinstance(value, str) else value
+        result[name] = value.lower() if isinstance(value, str) and name != "randomize" else value
     return result
 
 
@@ -126,7 +145,7 @@ def read_config(path: Path) -> dict[str, Any]:
     for name in config.keys() & canonical(section).keys():
         raise InputError(f"{name} is given twice in {path}.")
     config |= canonical(section)
-    refuse_options(config.keys() - {"env_args", "seeds"})
+    refuse_options({k: v for k, v in config.items() if k not in ("env_args", "seeds")})
     return config
 
 

@@ -23,7 +23,7 @@ from trimtab.studies.executors import Executor, Spread
 from trimtab.studies.tasks import Failure, Task
 from trimtab.studies.venue import Venue
 from trimtab.training import bundles, cluster, helpers
-from trimtab.training.plan import Plan, Request, new_plan
+from trimtab.training.plan import Plan, Request, new_plan, objects_of
 
 
 class Observer(Protocol):
@@ -114,11 +114,14 @@ def opened(
     `fixed` says which study this is. `amounts`, such as the number of seeds, may grow later.
     """
     first = common or requests[0]
-    call = repr({"algo": first.algo, "steps": first.steps, "seed": first.seed} | fixed)
+    call = repr(
+        {"algo": first.algo, "steps": first.steps, "seed": first.seed} | fixed | first.named
+    )
+    objects = objects_of(first)._replace(env=first.env)
     asked = StudyManifest(
         id=uuid.uuid4().hex,
         kind=kind,
-        env=trust.record_of(first.env, Traits(0)),
+        env=trust.record_of(first.env, Traits(0), objects),
         eval_env=trust.record_of(first.eval_env, Traits(0)) if first.eval_env else None,
         custom_network=first.network is not None,
         code=_digest(first.env),
@@ -158,7 +161,7 @@ def opened(
         study = Study(
             path.absolute(), manifest, executor or Executor(), observer, plans, venue.callback
         )
-        trust.remember(manifest, trust.Objects(first.env, first.eval_env, first.network))
+        trust.remember(manifest, objects)
         study.save()
         try:
             yield study
@@ -224,7 +227,7 @@ def _matching(path: Path, asked: StudyManifest) -> StudyManifest | None:
         "kind": True,
         "call": True,
         "custom_network": True,
-        "env": {"label", "args"},
+        "env": {"label": True, "args": True, "ranges": True, "potential": {"label"}},
         "eval_env": {"label"},
     }
     if held.model_dump(include=parts) != asked.model_dump(include=parts):  # type: ignore[arg-type]
@@ -258,6 +261,11 @@ def _matching(path: Path, asked: StudyManifest) -> StudyManifest | None:
 def one_of_many(request: Request) -> Request:
     """The runs themselves fill the cores, so none starts workers unless asked to."""
     return replace(request, workers=request.workers or 1)
+
+
+def only_compared(request: Request) -> Request:
+    """One of many whose scores are set against each other, so that it needs no task's baselines."""
+    return replace(one_of_many(request), baselines=request.baselines or ())
 
 
 def defining(request: Request) -> dict[str, Any]:

@@ -53,6 +53,9 @@ def first(plan: Plan, learner: Learner) -> Training:
         frames, rewards = plan.sample
         rewards = learned_reward(plan.settings, rewards)
         training.statistics = training.statistics.updated(learner.actor.features, frames, rewards)
+    if plan.steering:  # random play was paid something else
+        blank = Statistics.empty(learner.actor.features)
+        training.statistics = training.statistics._replace(rewards=blank.rewards)
     return training
 
 
@@ -129,6 +132,7 @@ def save(path: Path, manifest: Manifest, training: Training, learner: Learner) -
 def describe(path: Path, manifest: Manifest) -> None:
     """Write the two files that people read. The settings are a config for `train`."""
     config = {"algo": manifest.algo, "steps": manifest.steps, "seed": manifest.seed}
+    config |= manifest.model_dump(include={"objective", "features"}, exclude_none=True)
     files.write_json(
         path / folder.SETTINGS, config | trust.args_for_config(manifest.env) | manifest.settings
     )

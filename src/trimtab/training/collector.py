@@ -29,6 +29,11 @@ class Gathered(NamedTuple):
     segment: Segment  # the round's segments, end to end
     infos: dict[str, Array]  # each numeric `info` entry, at the ends of episodes
     report: Report
+    taught: Segment | None = None  # with the rewards that were learned from, if those differ
+
+    @property
+    def as_taught(self) -> "Gathered":
+        return self if self.taught is None else self._replace(segment=self.taught)
 
 
 class Collector(Protocol):

@@ -15,9 +15,11 @@ from trimtab.arrays import Array, Tree, all_finite
 from trimtab.envs.compiled import classic
 from trimtab.envs.compiled.protocol import CompiledEnv
 from trimtab.envs.compiled.stepwise import as_key
+from trimtab.envs.compiled.varied import CompiledVaried
 from trimtab.envs.faults import BadValue, Fault
 from trimtab.envs.interface import Frame
 from trimtab.envs.segment import Columns, Segment
+from trimtab.envs.steering import Steering
 from trimtab.nets.actor import Actor, Diverged, Weights
 from trimtab.nets.network import Network
 from trimtab.training import trees
@@ -40,12 +42,14 @@ class Simulation:
     env: CompiledEnv
     actor: Actor
     n_envs: int
+    steering: Steering | None = None
 
     @cached_property
     def is_tiny(self) -> bool:
         """Whether a step is so little arithmetic that the cost of each operation dominates."""
         network = self.actor.network
-        if type(self.env).__module__ != classic.__name__ or not isinstance(network, Network):
+        env = self.env.env if isinstance(self.env, CompiledVaried) else self.env
+        if type(env).__module__ != classic.__name__ or not isinstance(network, Network):
             return False
         widest = max(max(layer.weight_shape) for layer in network.layers)
         return self.n_envs <= 32 and widest <= 128 and not network.torso
@@ -62,6 +66,10 @@ class Simulation:
             )
             values = jnp.concatenate([values, mask], dtype=np.float32)
         return Frame(values, pixels)
+
+    def _levels(self, state: Tree) -> Array:
+        assert self.steering is not None
+        return self.steering.traced_levels(jnp, self.env.observe(state), self.env.info(state))
 
     def _acting(self, weights: Weights) -> Callable[..., Array]:
         params = self.actor.network.unpack(weights.params)
@@ -96,7 +104,8 @@ class Simulation:
         keys: Array,
         numbers: Array,
         limit: Array,
-    ) -> tuple[Running, tuple[Segment, dict[str, Array]]]:
+    ) -> tuple[Running, tuple[Segment, dict[str, Array], Array | None]]:
+        """Gives each step, with the info and the levels that go with it."""
         act = self._acting(weights)
 
         def restarted(now: Running, ended: Array, keys: Array) -> Running:
@@ -106,30 +115,38 @@ class Simulation:
             return jax.tree.map(pick, self.begin(keys), now)  # type: ignore[no-any-return]
 
         def one(now: Running, draws: tuple[Array, Array]) -> Tree:
-            noise, keys = draws
+            (noise, keys), before, levels = draws, now.state, None
             now, step = self.step(now, act(now.frame, noise, numbers[0]), keys[0], limit)
             info, ended = jax.vmap(self.env.info)(now.state), step.terminated | step.truncated
+            if self.steering:
+                levels = jnp.stack([jax.vmap(self._levels)(x) for x in (before, now.state)], 1)
             now = jax.lax.cond(ended.any(), restarted, lambda now, *_: now, now, ended, keys[1])
-            return now, (step.packed(), info)
+            return now, (step.packed(), info, levels)
 
         return jax.lax.scan(one, now, (noise, keys))
 
     def evaluate(
         self, weights: Weights, now: Running, keys: Array, limit: Array
-    ) -> tuple[Array, Array]:
-        """The return and the length of each episode."""
+    ) -> tuple[Array, Array, Array | None]:
+        """The return and the length of each episode, and the objective if that is learned."""
+        objective = self.steering and self.steering.objective
         act = self._acting(weights)
 
         def one(carry: Tree) -> Tree:
-            now, alive, returns, lengths = carry
+            now, alive, returns, lengths, reached = carry
             fresh = keys + now.age[:, None].astype(np.uint32) * np.arange(2, dtype=np.uint32)
             now, step = self.step(now, act(now.frame, None, None), fresh, limit)
             goes_on = alive & ~step.terminated & ~step.truncated
-            return now, goes_on, returns + jnp.where(alive, step.reward, 0), lengths + alive
+            if objective:
+                info = jax.vmap(self.env.info)(now.state)
+                reached = jnp.where(alive, info[objective.key].astype(np.float32), reached)
+            returns += jnp.where(alive, step.reward, 0)
+            return now, goes_on, returns, lengths + alive, reached
 
         n = len(keys)
         start = now, jnp.ones(n, bool), jnp.zeros(n), jnp.zeros(n, np.int32)
-        return jax.lax.while_loop(lambda carry: carry[1].any(), one, start)[2:]
+        reached = jnp.zeros(n) if objective else None
+        return jax.lax.while_loop(lambda carry: carry[1].any(), one, (*start, reached))[2:]
 
 
 @lru_cache(maxsize=32)
@@ -152,13 +169,18 @@ def _round_program(simulation: Simulation, learner: Learner) -> Callable[..., An
             numbers, noise, keys, draws = jax.tree.map(lambda x: x[index], rows)
             weights = Weights(learner.acting_params(state), work.scaling)
             now, gathered = simulation.collect(now, weights, noise, keys, numbers, limit)
-            state, new = learner.update(Context(numbers, work.scaling), state, gathered[0], draws)
+            context, segment = Context(numbers, work.scaling), gathered[0]
+            if simulation.steering:
+                traced = learner.at(context).settings
+                segment = simulation.steering.taught(learner.interface, segment, gathered[2], traced)
+            state, new = learner.update(context, state, segment, draws)
             kept = jax.tree.map(lambda whole, part: whole.at[index].set(part), kept, gathered)
             return state, now, new._replace(totals=report.totals + new.totals), kept
 
         shape = work.noise.shape[:3]
         infos = jax.eval_shape(jax.vmap(simulation.env.info), now.state)
-        blank = Segment.blank(learner.interface, 0), infos
+        levels = np.zeros((0, 2, 2), np.float32) if simulation.steering else None
+        blank = Segment.blank(learner.interface, 0), infos, levels
         kept = jax.tree.map(lambda x: jnp.zeros((*shape, *x.shape[1:]), x.dtype), blank)
         state, now, report, kept = jax.lax.fori_loop(
             0, work.segments, one, (state, now, learner.empty_report(), kept)
@@ -175,11 +197,11 @@ def random_keys(rng: np.random.Generator, *shape: int) -> Array:
 class Compiled:
     EPISODES = 32  # in each evaluation
 
-    def __init__(self, learner: Learner, env: CompiledEnv, limit: int, seed: int) -> None:
-        self._learner, self._simulation = (
-            learner,
-            Simulation(env, learner.actor, learner.settings.n_envs),
-        )
+    def __init__(
+        self, learner: Learner, env: CompiledEnv, limit: int, seed: int, steering: Steering | None
+    ) -> None:
+        self._learner, self._steering = learner, steering
+        self._simulation = Simulation(env, learner.actor, learner.settings.n_envs, steering)
         self._limit, self._n_envs = np.int32(limit), learner.settings.n_envs
         self._seed = seed
 
@@ -238,11 +260,14 @@ class Compiled:
             context, draws = compiling.at_hand(
                 (Context(work.numbers[0], work.scaling), work.draws[0])
             )
-            self._now, (segment, infos) = self._ahead.result()
-            state, report = learner.update(context, state, segment, draws)
+            self._now, (segment, infos, levels) = self._ahead.result()
+            given = segment
+            if self._steering:
+                given = compiling.at_hand(self._taught(trees.on_host(segment), np.asarray(levels)))
+            state, report = learner.update(context, state, given, draws)
         else:
             run_round = _round_program(self._simulation, learner)
-            state, self._now, report, (segment, infos) = run_round(
+            state, self._now, report, (segment, infos, levels) = run_round(
                 state, self._now, compiling.at_hand(work), self._limit
             )
         length = work.segments * learner.segment_length
@@ -254,7 +279,15 @@ class Compiled:
         if masks is not None and not learner.interface.actions.has_legal_action(masks).all():
             raise Fault("the compiled environment's action mask allows no action in mid-episode")
         finals = {key: np.asarray(x, float)[:length][steps.ended] for key, x in infos.items()}
-        return state, Gathered(segment, finals, report)
+        taught = self._taught(segment, np.asarray(levels)[:length]) if self._steering else None
+        if taught and not all_finite(taught.table):
+            raise Fault("the potential is not finite (NaN or infinity) for some observation")
+        return state, Gathered(segment, finals, report, taught)
+
+    def _taught(self, segment: Segment, levels: Array) -> Segment:
+        assert self._steering is not None
+        learner = self._learner
+        return self._steering.taught(learner.interface, segment, levels, learner.settings)
 
     def _blame(self, steps: Columns) -> None:
         """Say whether the environment or the policy first left the finite numbers."""
@@ -276,5 +309,8 @@ class Compiled:
     def evaluate(self, weights: Weights, batch: int) -> Played:
         trials = self._begun(batch)[1] if batch else self._trials
         program = _program(self._simulation, "evaluate")
-        returns, lengths = program(weights, *trials, self._limit)
-        return Played(np.asarray(returns).tolist(), np.asarray(lengths).tolist())
+        returns, lengths, reached = program(weights, *trials, self._limit)
+        played = Played(np.asarray(returns).tolist(), np.asarray(lengths).tolist())
+        if self._steering and (objective := self._steering.objective):
+            played.infos = [{objective.key: value} for value in np.asarray(reached).tolist()]
+        return played

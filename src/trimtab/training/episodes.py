@@ -7,7 +7,8 @@ import numpy as np
 
 from trimtab.arrays import Array
 from trimtab.envs.segment import Columns
-from trimtab.runs.manifest import Evaluation
+from trimtab.envs.steering import Objective, Steering
+from trimtab.runs.manifest import Evaluation, Interval, ObjectiveScore
 
 
 class Finished(NamedTuple):
@@ -60,5 +61,23 @@ class Played:
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
-    def evaluation(self) -> Evaluation:
-        return Evaluation.of(self.returns, self.lengths, self.infos, self.cut_short)
+    def values_of(self, key: str) -> Array:
+        """An entry of each episode's last `info`, or NaN."""
+        return np.array([info.get(key, np.nan) for info in self.infos])
+
+    def merits(self, steering: Steering | None, weight: float) -> list[float]:
+        """What each episode is worth to the learner: its return, unless it seeks the objective."""
+        if not (steering and steering.objective):
+            return self.returns
+        values = np.nan_to_num(self.values_of(steering.objective.key), posinf=0, neginf=0)
+        mixed = steering.mixed(np.array(self.returns), steering.objective.sign * values, weight)
+        return list(map(float, mixed))
+
+    def evaluation(self, objective: Objective | None = None) -> Evaluation:
+        evaluation = Evaluation.of(self.returns, self.lengths, self.infos, self.cut_short)
+        values = [x for x in self.values_of(objective.key) if np.isfinite(x)] if objective else []
+        if objective and values:
+            evaluation.objective = ObjectiveScore(
+                **dict(Interval.of(values)), key=objective.key, lower_is_better=objective.sign < 0
+            )
+        return evaluation

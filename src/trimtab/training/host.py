@@ -17,6 +17,7 @@ from trimtab.envs.interface import Frame
 from trimtab.envs.pool import Pool
 from trimtab.envs.segment import Segment
 from trimtab.envs.setup import Setup
+from trimtab.envs.steering import Gauges, Steering
 from trimtab.errors import InputError
 from trimtab.nets.actor import Acting, Actor, Weights
 from trimtab.training.episodes import Played
@@ -32,6 +33,7 @@ class Job:
     actor: Actor
     seed: int
     n_envs: int
+    steering: Steering | None = None
 
 
 class Position(NamedTuple):
@@ -41,6 +43,12 @@ class Position(NamedTuple):
     actions: list[Array]
     previous: list[Array]  # the actions of the episode before
     frame: Frame
+
+
+class Collected(NamedTuple):
+    segment: Segment
+    infos: list[tuple[int, int, dict[str, float]]]  # the final ones, by time and environment
+    levels: Array | None  # see `Steering.taught`
 
 
 _at_work: list["Host"] = []
@@ -75,6 +83,11 @@ class Host:
         self._previous: list[Any] = []
         self._scoring_envs: list[Any] = []
         self._pool = job.setup.pool(self._envs) if self._envs else None
+        self._gauges = (
+            Gauges(job.steering, self._pool.size) if self._pool and job.steering else None
+        )
+        if self._pool:
+            self._pool.watcher = self._gauges
         self._scoring_pool: Pool | None = None
         self._acting: dict[bool, Acting] = {}
         self.pulse = 0  # rises with each step, so that a watcher can tell slow from hung
@@ -124,10 +137,8 @@ class Host:
         return Position(self._episode, actions, previous, pool.now.frame)
 
     @_watched
-    def collect(
-        self, weights: Weights, noise: Array, explore: float
-    ) -> tuple[Segment, list[tuple[int, int, dict[str, float]]]]:
-        """One step for each row of noise. Also gives the final infos, by time and environment."""
+    def collect(self, weights: Weights, noise: Array, explore: float) -> Collected:
+        """One step for each row of noise."""
         pool, infos, explores = self.pool, [], explore > 0
         if explores not in self._acting:
             self._acting[explores] = Acting(
@@ -139,9 +150,15 @@ class Host:
             *[x if x is None else np.empty((len(noise), *x.shape), x.dtype) for x in pool.row]
         )
         table, row = segment.table, pool.row.table
+        gauges = self._gauges
+        levels: Any = np.empty((len(noise), pool.size, 2, 2)) if gauges else None
         for tick, draw in enumerate(noise):
             try:
+                if gauges:
+                    levels[tick, :, 0] = gauges.levels
                 ended = pool.step(act(draw))
+                if gauges:
+                    levels[tick, :, 1] = gauges.levels
                 if segment.pixels is None:
                     table[tick] = row
                 else:
@@ -156,7 +173,7 @@ class Host:
                 fault.steps_into_segment = (tick + 1) * self._job.n_envs
                 raise
             self.pulse += 1
-        return segment, infos
+        return Collected(segment, infos, levels)
 
     @_watched
     def evaluate(self, weights: Weights, episode_seeds: Sequence[int]) -> Played:

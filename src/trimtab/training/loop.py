@@ -1,7 +1,8 @@
 """The training loop: rounds of collecting and learning, with evaluations and checkpoints."""
 
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,14 @@ import numpy as np
 from trimtab import compiling, seeds
 from trimtab.algorithms.learner import Learner, learned_reward
 from trimtab.arrays import Array, all_finite
+from trimtab.envs.controllers import Controller
+from trimtab.envs.faults import Fault
 from trimtab.envs.segment import Columns
+from trimtab.errors import InputError
 from trimtab.nets.actor import Diverged, Weights
 from trimtab.runs.manifest import Evaluation, Outcome
 from trimtab.runs.record import Record
-from trimtab.training import checkpoints, recording, selection
+from trimtab.training import baselines, checkpoints, recording, selection
 from trimtab.training.checkpoints import Training
 from trimtab.training.collector import Collector, Gathered, Round
 from trimtab.training.compiled import Compiled, random_keys
@@ -48,6 +52,7 @@ class Loop:
         self.saved_step, self._saved_at, self._save_took = self.progress.steps, self._clock, 0.0
         settings = self.plan.settings
         self._selects = bool(self.plan.scoring and settings.eval_every)
+        self._sought = self.plan.steering, settings.objective_weight
         # Trials on the twin would say nothing about another environment.
         self._compiled_trials = bool(self.plan.twin) and self.plan.scoring is self.plan.setup
         if not self.progress.rounds:
@@ -74,7 +79,7 @@ class Loop:
             self._tick()
             if done or tried or progress.steps >= progress.tally.row_due:
                 row = recording.add_row(
-                    self.record, self.learner, self.training, work, gathered, self.budget
+                    self.record, self.learner, self.training, work, gathered.as_taught, self.budget
                 )
                 answer = self.on_row(row)
                 stopped = isinstance(answer, bool | np.bool_) and not answer
@@ -125,7 +130,7 @@ class Loop:
             raise Diverged(f"{learner.metrics[index]} is not finite (NaN or infinity)")
         if not all_finite(np.asarray(learner.acting_params(training.learner_state))):
             raise Diverged("the policy's weights are not finite (NaN or infinity)")
-        steps = Columns.of(learner.interface, gathered.segment)
+        steps = Columns.of(learner.interface, gathered.as_taught.segment)
         rewards = learned_reward(learner.settings, steps.reward)
         training.statistics = training.statistics.updated(
             learner.actor.features, steps.frame, rewards
@@ -152,7 +157,7 @@ class Loop:
         progress, weights = self.progress, self.training.last(self.learner)
         played, chooser = self._play(weights, 0), progress.selection
         cost, compiled = sum(played.lengths), self._compiled_trials
-        if chooser.prefers(played.returns, progress.steps):
+        if chooser.prefers(played.merits(*self._sought), progress.steps):
             self.training.best = weights
         elif progress.steps >= self.budget and (
             compiled or 2 * cost < selection.EVALUATION_SHARE * self.budget
@@ -167,7 +172,7 @@ class Loop:
         assert self.training.best is not None
         batches = range(1, 1 + (selection.RUN_OFF_BATCHES if self._compiled_trials else 1))
         old, new = (
-            sum(sum(self._play(weights, batch).returns) for batch in batches)
+            sum(sum(self._play(weights, batch).merits(*self._sought)) for batch in batches)
             for weights in (self.training.best, last)
         )
         if new > old:
@@ -195,7 +200,7 @@ class Loop:
         """Score the best policy and the last, on episodes that neither has seen."""
         progress, last = self.progress, self.training.last(self.learner)
         best_step = progress.selection.best_step if self.training.best else progress.steps
-        evaluation = last_evaluation = self._score(self.training.best or last)
+        evaluation = last_evaluation = self._score(self.training.best or last, self.plan.baselines)
         if best_step != progress.steps:
             last_evaluation = self._score(last)
         self._tick()
@@ -211,7 +216,7 @@ class Loop:
             compiled_evaluation_steps=progress.compiled_evaluation_steps,
         )
 
-    def _score(self, weights: Weights) -> Evaluation | None:
+    def _score(self, weights: Weights, rivals: Sequence[Controller] = ()) -> Evaluation | None:
         if not self.plan.scoring:
             return None
         first = seeds.first_scoring_seed(self.plan.manifest.seed)
@@ -220,4 +225,20 @@ class Loop:
             play, settings, self.progress.steps, self._compiled_trials, first
         )
         self.progress.evaluation_steps += sum(played.lengths)
-        return played.evaluation()
+        evaluation, scoring = played.evaluation(self.plan.objective), self.plan.scoring
+        episode_seeds = range(first, first + evaluation.episodes)
+        for rival in rivals:
+            envs = []
+            try:
+                envs = scoring.build(1)
+                theirs = baselines.play(scoring, envs[0], rival, episode_seeds)
+            except (Fault, InputError) as error:  # the training is done, and must not be lost
+                warnings.warn(f"The baseline {rival.label} is left out: {error}", stacklevel=2)
+                continue
+            finally:
+                scoring.close(envs)
+            self.progress.evaluation_steps += sum(theirs.lengths)
+            evaluation.baselines.append(
+                baselines.beside(played, theirs, rival, self.plan.objective)
+            )
+        return evaluation

@@ -5,7 +5,6 @@ import platform
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -13,21 +12,23 @@ from gymnasium.envs.registration import EnvSpec
 
 from trimtab.algorithms import catalog
 from trimtab.arrays import Array
-from trimtab.envs import atari, habits
-from trimtab.envs.compiled import twins
+from trimtab.envs import atari, features, habits
+from trimtab.envs.compiled import forms
 from trimtab.envs.compiled.protocol import CompiledEnv
+from trimtab.envs.controllers import Controller
 from trimtab.envs.faults import Fault
+from trimtab.envs.importing import Function
 from trimtab.envs.interface import Frame, Interface
 from trimtab.envs.setup import Setup, Traits, close_all, describe_spaces
 from trimtab.envs.source import EnvSource
-from trimtab.envs.spaces import Description
+from trimtab.envs.steering import Objective, Steering
 from trimtab.envs.vector import is_vector
 from trimtab.errors import InputError
 from trimtab.runs import trust
 from trimtab.runs.manifest import EnvRecord, Manifest
 from trimtab.settings import resolve
 from trimtab.settings.schema import ALGORITHMS, Settings
-from trimtab.training import memory
+from trimtab.training import baselines, memory
 from trimtab.training.probe import Probed, probe
 
 _LIBRARIES = ("trimtab", "jax", "jaxlib", "optax", "numpy", "gymnasium")
@@ -44,6 +45,16 @@ class Request:
     network: Callable[..., Any] | None = None
     workers: int | None = None
     searched: tuple[str, ...] = ()  # settings that `auto` must allow for, though not yet given
+    objective: Objective | None = None
+    features: list[str] | None = None
+    potential: Function | None = None
+    baselines: tuple[Controller, ...] | None = ()  # None stands for those that a task brings
+
+    @property
+    def named(self) -> dict[str, Any]:
+        """The options that are plain data and were given, as `train` takes them."""
+        options = {"objective": self.objective and str(self.objective), "features": self.features}
+        return {name: value for name, value in options.items() if value}
 
 
 @dataclass
@@ -56,6 +67,15 @@ class Plan:
     twin: Callable[[], CompiledEnv] | None  # called late, since it imports JAX
     sample: tuple[Frame, Array] | None = None
     held: list[Any] = dataclasses.field(default_factory=list)  # environments for us to close
+    baselines: tuple[Controller, ...] = ()
+
+    @property
+    def objective(self) -> Objective | None:
+        return _objective_of(self.manifest)
+
+    @property
+    def steering(self) -> Steering | None:
+        return _steering(self.settings, self.objective, self.objects.potential)
 
     def learner(self) -> Any:
         kind = catalog.learner_class(self.manifest.algo)
@@ -81,7 +101,21 @@ def new_plan(request: Request) -> Plan:
 
 def objects_of(request: Request) -> trust.Objects:
     env = _with_limit(request.env, request.given.get("max_episode_steps", "auto"))
-    return trust.Objects(env, request.eval_env, request.network)
+    return trust.Objects(
+        env, request.eval_env, request.network, request.potential, request.baselines
+    )
+
+
+def _steering(
+    settings: Settings, objective: Objective | None, potential: Function | None
+) -> Steering | None:
+    replaces = settings.learn_from == "objective"
+    if not (replaces or settings.objective_weight):
+        return Steering(None, potential) if potential else None
+    if objective is None:
+        name = "learn_from=objective" if replaces else "objective_weight"
+        raise InputError(f"{name} needs an objective. Name it with --objective KEY.")
+    return Steering(objective, potential, replaces)
 
 
 def _with_limit(source: EnvSource, limit: Any) -> EnvSource:
@@ -97,9 +131,11 @@ def _with_limit(source: EnvSource, limit: Any) -> EnvSource:
 
 def _decide(request: Request, env: Any) -> Plan:
     source, given = request.env, request.given
-    observed, acted = describe_spaces(env)
-    algo, notes = _algorithm(request, observed, acted)
-    defaults, preset = _defaults(request, algo, Interface(observed, acted))
+    observed, acted = describe_spaces(env, lenient=bool(request.features))
+    kept = features.kept(observed, request.features) if request.features else None
+    spaces = Interface(observed, acted, kept=kept)
+    algo, notes = _algorithm(request, spaces)
+    defaults, preset = _defaults(request, algo, spaces)
     budget = (
         request.steps
         or preset.get("steps")
@@ -107,25 +143,27 @@ def _decide(request: Request, env: Any) -> Plan:
     )
     preset = {name: value for name, value in preset.items() if name not in (*given, "steps")}
     settings = resolve.resolve(algo, given, defaults | preset)
-    catalog.require(algo, observed, acted, settings.history)
+    catalog.require(algo, spaces, settings.history)
     if request.network and "net_arch" not in type(settings).model_fields:
         raise InputError(f"{algo} has no network to replace. Choose another algorithm.")
 
-    compiled = settings.compiled is not False and twins.can_compile(source, env)
-    if settings.compiled is True and not compiled:
-        raise InputError(
-            f"compiled=true, but {source.label} has no JAX version. Twins stand in only for"
-            " Gymnasium's plain classic-control and toy-text ids; or subclass trimtab.CompiledEnv."
-        )
+    Setup(source, spaces, Traits(0)).check_ranges(env)
+    steering = _steering(settings, request.objective, request.potential)
+    twin = _twin(source, env, settings, steering, notes)
+    compiled = twin is not None
     single = source.is_instance
     if not (single or compiled or source.is_shipped):
         source, single = _try_a_second(source, env, notes)
     if single or is_vector(env):
         settings = _fitted(request, settings, defaults | preset, getattr(env, "num_envs", 1))
 
-    interface = Interface(observed, acted, catalog.style(algo), settings.history)
-    interface = dataclasses.replace(interface, tabular=algo == "q-learning")
-    probed = _probed(source, env, interface, settings, budget, request.seed)
+    interface = dataclasses.replace(
+        spaces, style=catalog.style(algo), history=settings.history, tabular=algo == "q-learning"
+    )
+    probed = _probed(source, env, interface, settings, budget, request.seed, request.potential)
+    if request.objective and probed.info_keys is not None:
+        where = f"the info of {source.label} when an episode of random play ended"
+        request.objective.require_among(probed.info_keys, where)
     traits = dataclasses.replace(probed.traits, single=single)
     setup = Setup(source.holding(env) if single else source, probed.interface, traits)
     settings = memory.fitted(settings, probed.interface, given)
@@ -145,9 +183,12 @@ def _decide(request: Request, env: Any) -> Plan:
         scoring, tried = fitting_setup(other, probed.interface, settings, budget, request.seed)
         played, probed.steps = tried.played, probed.steps + tried.steps
 
+    objects = objects_of(request)._replace(
+        env=source, eval_env=scoring.source if other and scoring else None
+    )
     manifest = Manifest(
         id=uuid.uuid4().hex,
-        env=trust.record_of(source, traits),
+        env=trust.record_of(source, traits, objects),
         eval_env=trust.record_of(other, scoring.traits) if other and scoring else None,
         algo=algo,
         seed=request.seed,
@@ -158,23 +199,63 @@ def _decide(request: Request, env: Any) -> Plan:
         can_draw="rgb_array" in getattr(env, "metadata", {}).get("render_modes", ()),
         notes=notes,
         policy={},
-        random_play=played.evaluation() if played.returns else None,
+        random_play=played.evaluation(request.objective) if played.returns else None,
         probe_steps=probed.steps,
         step_seconds=probed.step_seconds,
         versions={"python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
+        objective=str(request.objective) if request.objective else None,
+        features=request.features,
     )
-    twin = partial(twins.compiled_form, source, env) if compiled else None
-    objects = trust.Objects(source, scoring.source if other and scoring else None, request.network)
-    return Plan(manifest, settings, setup, scoring, objects, twin, probed.sample)
+    plan = Plan(manifest, settings, setup, scoring, objects, twin, probed.sample)
+    plan.baselines = _baselines(plan, env)
+    return plan
 
 
-def _algorithm(
-    request: Request, observed: Description, acted: Description
-) -> tuple[str, list[str]]:
+def _twin(
+    source: EnvSource, env: Any, settings: Settings, steering: Steering | None, notes: list[str]
+) -> Callable[[], CompiledEnv] | None:
+    if settings.compiled is False:
+        return None
+    twin, obstacle = forms.form_of(source, env), None
+    if twin is None and forms.exists_unvaried(source, env):
+        obstacle = (
+            f"the JAX version of {source.label} cannot vary {', '.join(source.varying)}, for which"
+            " it needs reconfigure(state, **args)"
+        )
+    elif twin and steering:
+        obstacle = forms.steering_obstacle(twin(), steering)
+    if settings.compiled is True and obstacle:
+        raise InputError(f"compiled=true, but {obstacle}.")
+    if settings.compiled is True and not twin:
+        raise InputError(
+            f"compiled=true, but {source.label} has no JAX version. Twins stand in only for"
+            " Gymnasium's plain classic-control and toy-text ids; or subclass trimtab.CompiledEnv."
+        )
+    notes += [f"Training in Python, which is slower: {obstacle}."] if obstacle else []
+    return None if obstacle else twin
+
+
+def _baselines(plan: Plan, env: Any = None) -> tuple[Controller, ...]:
+    """`env` is one of those that train, if one is at hand."""
+    given, scoring = plan.objects.baselines, plan.scoring
+    if given and not scoring:
+        raise InputError("A baseline needs an evaluation, so eval_episodes cannot be switched off.")
+    if not scoring or given == ():
+        return ()
+    if env is not None and scoring is plan.setup:
+        return baselines.chosen(scoring, env, given)
+    envs = scoring.build(1)
+    try:
+        return baselines.chosen(scoring, envs[0], given)
+    finally:
+        scoring.close(envs)
+
+
+def _algorithm(request: Request, spaces: Interface) -> tuple[str, list[str]]:
     if request.algo != "auto":
         return request.algo, []
-    choices = catalog.choose(observed, acted, request.env.is_shipped)
+    choices = catalog.choose(spaces, request.env.is_shipped)
     # Of those that suit the spaces, take the first that has all that the user has set.
     for algo, reason in choices:
         has = ALGORITHMS[algo].model_fields
@@ -198,9 +279,8 @@ def _defaults(
     if atari.is_atari(source.target):
         whole_game = {"max_episode_steps": atari.LONGEST_GAME}
         return defaults | whole_game, resolve.preset("atari", algo) if interface.n_pixels else {}
-    return defaults, {} if source.args.keys() - {"max_episode_steps"} else resolve.preset(
-        source.label, algo
-    )
+    is_changed = source.args.keys() - {"max_episode_steps", *source.varying}
+    return defaults, {} if is_changed else resolve.preset(source.label, algo)
 
 
 def _try_a_second(source: EnvSource, env: Any, notes: list[str]) -> tuple[EnvSource, bool]:
@@ -215,7 +295,7 @@ def _try_a_second(source: EnvSource, env: Any, notes: list[str]) -> tuple[EnvSou
         notes.append(f"A second instance failed, so one trains and evaluates. {error}")
         return source, True
     if _inner(second) is _inner(env):
-        return source.holding(env), True
+        return dataclasses.replace(source, target=env.env if source.varying else env), True
     close_all([second])
     return source, False
 
@@ -258,6 +338,7 @@ def fitting_setup(
     trial = Setup(source, interface, Traits(0, seed=seed))
     envs = trial.build(1)
     try:
+        trial.check_ranges(envs[0])
         probed = _probed(source, envs[0], interface, settings, budget, seed)
     finally:
         trial.close(envs)
@@ -287,10 +368,16 @@ def resumed_plan(manifest: Manifest, objects: trust.Objects) -> Plan:
     setup, twin = saved_setup(manifest.env, objects.env, interface), None
     if manifest.compiled:
         envs = setup.build(1)
-        if not twins.can_compile(setup.source, envs[0]):
-            raise InputError(f"The run was compiled, but {setup.source.label} has no JAX version.")
-        twin = partial(twins.compiled_form, setup.source, envs[0])
+        steering = _steering(settings, _objective_of(manifest), objects.potential)
+        twin = _twin(setup.source, envs[0], settings, steering, notes := list[str]())
         setup.close(envs)
+        if twin is None:
+            why = (
+                notes[0].partition(": ")[2]
+                if notes
+                else f"{setup.source.label} has no JAX version."
+            )
+            raise InputError(f"The run was compiled, but {why}")
     elif (
         setup.source.is_instance and getattr(setup.source.target, "num_envs", 1) != settings.n_envs
     ):
@@ -299,4 +386,10 @@ def resumed_plan(manifest: Manifest, objects: trust.Objects) -> Plan:
     if manifest.eval_env and objects.eval_env:
         scoring = saved_setup(manifest.eval_env, objects.eval_env, interface)
     memory.fitted(settings, interface, manifest.settings)
-    return Plan(manifest, settings, setup, scoring, objects, twin)
+    plan = Plan(manifest, settings, setup, scoring, objects, twin)
+    plan.baselines = _baselines(plan)
+    return plan
+
+
+def _objective_of(manifest: Manifest) -> Objective | None:
+    return None if manifest.objective is None else Objective.parse(manifest.objective)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,11 +11,13 @@ import numpy as np
 from trimtab import seeds
 from trimtab.arrays import Array
 from trimtab.envs import habits
+from trimtab.envs.importing import Function
 from trimtab.envs.interface import Frame, Interface
 from trimtab.envs.pool import Pool
 from trimtab.envs.segment import Columns, Segment
 from trimtab.envs.setup import Setup, Traits
 from trimtab.envs.source import EnvSource
+from trimtab.envs.steering import Gauges, Steering
 from trimtab.envs.vector import is_vector
 from trimtab.settings.schema import Settings
 from trimtab.training.episodes import Played
@@ -36,11 +39,18 @@ class Probed:
     step_seconds: tuple[float, float] = (0.0, 0.0)
     sample: tuple[Frame, Array] | None = None  # frames and rewards, to start the scaling from
     first_returns: list[float] = field(default_factory=list)  # after `ENDLESS_LIMIT` steps
+    info_keys: list[str] | None = None  # the numeric entries of `info` where episodes ended
     notes: list[str] = field(default_factory=list)
 
 
 def probe(
-    source: EnvSource, env: Any, interface: Interface, settings: Settings, budget: int, seed: int
+    source: EnvSource,
+    env: Any,
+    interface: Interface,
+    settings: Settings,
+    budget: int,
+    seed: int,
+    potential: Function | None = None,
 ) -> Probed:
     """Play `env` at random. The interface that comes back is the one to train with."""
     wanted, limit = settings.probe_steps, settings.max_episode_steps
@@ -52,6 +62,8 @@ def probe(
     seeded = habits.takes_seed(getattr(env, "unwrapped", env))
     traits = Traits(known_limit, () if seeded else ("numpy", "random"), seed=seed)
     pool = Setup(source, trial, traits).pool([env])
+    if potential:  # so that a fault in it shows before any work
+        pool.watcher = Gauges(Steering(potential=potential), pool.size)
 
     if wanted == "auto":
         usual = min(2000, max(200, budget // 20))
@@ -86,12 +98,14 @@ def _play(pool: Pool, probed: Probed, usual: int, most: int, seed: int) -> Segme
         pool.interface, max(1, min(usual // pool.size, KEPT_BYTES // row_bytes)), pool.size
     )
     totals, times, tick = np.zeros((2, pool.size)), [], 0
-    started = time.thread_time()
+    started, last_infos = time.thread_time(), list[dict[str, float]]()
     while probed.steps < usual or (not played.returns and tick < most):
         mask = pool.interface.mask(pool.now.frame)
         if mask is None:
             mask = np.ones((pool.size, pool.interface.actions.n_options))
         action = pool.interface.actions.random(rng, mask)
+        if not played.returns and tick + 1 >= most and probed.steps + pool.size >= usual:
+            pool.watcher = _noting(last_infos)  # no episode may end, so this step stands in
         before = time.perf_counter()
         ended = pool.step(action)
         times.append(time.perf_counter() - before)
@@ -112,9 +126,14 @@ def _play(pool: Pool, probed: Probed, usual: int, most: int, seed: int) -> Segme
     probed.played = dataclasses.replace(played, cut_short=pool.n_cut)
     if not tick:
         return None
+    probed.info_keys = list({key: 0 for info in played.infos or last_infos for key in info})
     busy = (time.thread_time() - started) / probed.steps
     probed.step_seconds = float(np.median(times)) / pool.size, busy
     return kept.at(slice(tick))
+
+
+def _noting(infos: list[dict[str, float]]) -> Callable[[int, Any, Any, bool], None]:
+    return lambda index, observation, info, first: infos.append(habits.numeric_entries(info))
 
 
 def _found_limit(probed: Probed) -> int:

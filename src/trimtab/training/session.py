@@ -113,13 +113,14 @@ class Session:
 
     def _collecting(self, training: Training) -> Ready:
         plan, learner = self.plan, self._learner
-        job = Job(plan.setup, plan.scoring, learner.actor, plan.manifest.seed, plan.settings.n_envs)
+        seed, steering = plan.manifest.seed, plan.steering
+        job = Job(plan.setup, plan.scoring, learner.actor, seed, plan.settings.n_envs, steering)
         hosts = self._environments.enter_context(closing(self._hosts(job, training)))
         collector: Collector
         if plan.twin:
-            collector = Compiled(learner, plan.twin(), plan.setup.traits.limit, plan.manifest.seed)
+            collector = Compiled(learner, plan.twin(), plan.setup.traits.limit, seed, steering)
         else:
-            collector = Stepped(learner, hosts, plan.setup.traits.replayable)
+            collector = Stepped(learner, hosts, plan.setup.traits.replayable, steering)
         try:
             exact = collector.begin(training.collector, training.running[::2])
         except (Fault, WorkerDied) as fault:

@@ -13,6 +13,7 @@ from trimtab.algorithms.learner import Context, Learner, Report
 from trimtab.arrays import Array, Tree
 from trimtab.envs.faults import Fault
 from trimtab.envs.segment import Segment
+from trimtab.envs.steering import Steering
 from trimtab.nets.actor import Weights
 from trimtab.training.collector import Gathered, Round, learner_programs
 from trimtab.training.host import Host
@@ -20,7 +21,10 @@ from trimtab.training.workers import Workers
 
 
 class Stepped:
-    def __init__(self, learner: Learner, hosts: Host | Workers, replayable: bool) -> None:
+    def __init__(
+        self, learner: Learner, hosts: Host | Workers, replayable: bool, steering: Steering | None
+    ) -> None:
+        self._steering = steering
         self._learner, self._hosts, self._replayable = learner, hosts, replayable
 
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
@@ -57,12 +61,15 @@ class Stepped:
     def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
         learner = self._learner
         segments: list[Segment] = []
+        taught: list[Segment] = []
         infos: dict[str, list[float]] = defaultdict(list)
 
         def collect(index: int, params: Array) -> Segment:
             weights = Weights(np.asarray(params), work.scaling)
             try:
-                segment, finals = self._hosts.collect(weights, work.noise[index], explore[index])
+                segment, finals, levels = self._hosts.collect(
+                    weights, work.noise[index], explore[index]
+                )
             except Fault as fault:
                 fault.steps_into_segment += index * learner.segment_size
                 raise
@@ -70,6 +77,9 @@ class Stepped:
                 for key, value in info.items():
                     infos[key].append(value)
             segments.append(segment)
+            if self._steering:
+                segment = self._steering.taught(learner.interface, segment, levels, learner.settings)
+                taught.append(segment)
             return segment
 
         explore = work.numbers[:, 0].tolist()
@@ -80,9 +90,10 @@ class Stepped:
             state, report = learner.update(context, state, given, draws)
         else:
             state, report = self._interleaved(state, work, collect)
-            parts = zip(*segments, strict=True)
-            segment = Segment(*(None if x[0] is None else np.concatenate(x) for x in parts))
-        return state, Gathered(segment, {k: np.array(v) for k, v in infos.items()}, report)
+        finals = {key: np.array(values) for key, values in infos.items()}
+        return state, Gathered(
+            _joined(segments), finals, report, _joined(taught) if taught else None
+        )
 
     def _interleaved(
         self, state: Tree, work: Round, collect: Callable[[int, Array], Segment]
@@ -99,6 +110,13 @@ class Stepped:
             staged.put(..., collect(number, learner.acting_params(carry[0])))
             carry = update(carry, inputs, staged)
         return jax.block_until_ready(carry[:2])  # type: ignore[no-any-return]
+
+
+def _joined(segments: list[Segment]) -> Segment:
+    if len(segments) == 1:
+        return segments[0]
+    parts = zip(*segments, strict=True)
+    return Segment(*(None if x[0] is None else np.concatenate(x) for x in parts))
 
 
 @lru_cache(maxsize=16)

@@ -13,7 +13,7 @@ from trimtab.nets.actor import Weights
 from trimtab.training import helpers, shipping
 from trimtab.training.episodes import Played
 from trimtab.training.helpers import Helper
-from trimtab.training.host import Host, Job, Position
+from trimtab.training.host import Collected, Host, Job, Position
 
 MOST_WAITING_WORKERS = 16
 ROUND_TRIP_SECONDS = 200e-6
@@ -70,12 +70,14 @@ class Workers:
         episode, actions, previous = ([*chain(*parts)] for parts in lists)
         return Position(episode, actions, previous, Frame(*_joined(frames, 0)))
 
-    def collect(
-        self, weights: Weights, noise: Array, explore: float
-    ) -> tuple[Segment, list[tuple[int, int, dict[str, float]]]]:
+    def collect(self, weights: Weights, noise: Array, explore: float) -> Collected:
         calls = [(weights, noise[:, share], explore) for share in self._shares]
-        segments, infos = zip(*self._all("collect", calls), strict=True)
-        return Segment(*_joined(segments, 1)), sorted(chain(*infos), key=lambda info: info[:2])
+        segments, infos, levels = zip(*self._all("collect", calls), strict=True)
+        return Collected(
+            Segment(*_joined(segments, 1)),
+            sorted(chain(*infos), key=lambda info: info[:2]),
+            None if levels[0] is None else np.concatenate(levels, 1),
+        )
 
     def evaluate(self, weights: Weights, episode_seeds: Sequence[int]) -> Played:
         shares = _shares(len(episode_seeds), len(self._workers))

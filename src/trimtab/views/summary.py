@@ -1,23 +1,16 @@
 """The words and numbers in which a run is described."""
 
-import math
 import shlex
 from pathlib import Path
 
-from trimtab.runs.manifest import Evaluation, Manifest
+from trimtab.envs.ranges import Range
+from trimtab.runs.manifest import Baseline, Evaluation, Interval, Manifest
+from trimtab.wording import number as number
 
 
 def plain(text: object) -> str:
     """Users' text, with nothing left in it that a terminal would take as a command."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
-
-
-def number(value: float) -> str:
-    """Four digits, without an exponent for everyday sizes."""
-    if value == 0 or not 1e-3 <= abs(value) < 1e9:
-        return f"{value:.4g}"
-    text = f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def duration(seconds: float) -> str:
@@ -27,7 +20,7 @@ def duration(seconds: float) -> str:
     return f"{minutes} min" if minutes < 90 else f"{seconds / 3600:.1f} h"
 
 
-def score(evaluation: Evaluation) -> str:
+def score(evaluation: Interval) -> str:
     if evaluation.episodes == 1:
         return f"{number(evaluation.mean)} (1 episode)"
     interval = f"{number(evaluation.low)} to {number(evaluation.high)}"
@@ -36,12 +29,46 @@ def score(evaluation: Evaluation) -> str:
 
 def score_lines(evaluation: Evaluation) -> list[tuple[str, str]]:
     lines = [("score", score(evaluation))]
+    if objective := evaluation.objective:
+        way = ", lower is better" * objective.lower_is_better
+        lines.append(("objective", f"{objective.key} {score(objective)}{way}"))
     if "is_success" in evaluation.info:
         lines.append(("success", f"{100 * evaluation.info['is_success']:.0f} % of episodes"))
     if evaluation.cut_short:
         cut = f"{evaluation.cut_short} of these episodes ran into max_episode_steps"
         lines.append(("", cut))
+    for baseline in evaluation.baselines:
+        lines += _baseline_lines(baseline)
     return lines
+
+
+def _baseline_lines(baseline: Baseline) -> list[tuple[str, str]]:
+    theirs = baseline.evaluation
+    success = theirs.info.get("is_success")
+    rate = "" if success is None else f" with {100 * success:.0f} % success"
+    text = f"{baseline.name} scores {number(theirs.mean)}{rate}; {_standing(baseline.difference)}"
+    lines = [("baseline", text)]
+    if (objective := theirs.objective) and baseline.objective_difference:
+        standing = _standing(baseline.objective_difference, objective.lower_is_better)
+        lines.append(("", f"its {objective.key} is {number(objective.mean)}; {standing}"))
+    return lines
+
+
+def _standing(difference: Interval, lower_is_better: bool = False) -> str:
+    """Where the policy stands, by its paired difference from a baseline."""
+    if difference.low == difference.high == 0:
+        return "the policy does the same"
+    gap = f"{'+' * (difference.mean > 0)}{number(difference.mean)}"
+    if difference.episodes == 1:
+        return f"the policy differs by {gap}"
+    clear, ahead = (
+        difference.low > 0 or difference.high < 0,
+        (difference.mean < 0) == lower_is_better,
+    )
+    verdict = (
+        "no clear difference" if not clear else f"the policy is {'better' if ahead else 'worse'}"
+    )
+    return f"{verdict}: {gap} ({number(difference.low)} to {number(difference.high)})"
 
 
 def opening(manifest: Manifest, step: int, device: str, workers: int) -> list[str]:
@@ -52,6 +79,11 @@ def opening(manifest: Manifest, step: int, device: str, workers: int) -> list[st
         f"Training {manifest.algo} on {manifest.env.label} {span}"
         f" ({how}, {device}, seed {manifest.seed})"
     ]
+    if manifest.env.ranges:
+        spans = (f"{name} {Range(*ends)}" for name, ends in manifest.env.ranges.items())
+        lines.append(f"Drawn for each episode, in evaluation too: {', '.join(spans)}")
+    if manifest.env.potential:
+        lines.append(f"Shaped by {manifest.env.potential.label}; scores stay in the plain reward")
     if manifest.preset and not step:
         tuned = " ".join(
             f"{name}={value}".replace(" ", "") for name, value in manifest.preset.items()

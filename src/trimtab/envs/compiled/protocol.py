@@ -32,6 +32,10 @@ class CompiledEnv(ABC):
     def observe(self, state: Tree) -> Tree:
         """What the agent sees: an element of `observation_space`."""
 
+    def reconfigure(self, state: Tree, **args: Any) -> Tree:
+        """For `--randomize`: what `reset` just gave, under these traced constructor arguments."""
+        raise NotImplementedError
+
     def action_mask(self, state: Tree) -> Array | None:
         """One flag for each option of a discrete action, or None if all are always legal."""
         return None
@@ -44,6 +48,10 @@ class CompiledEnv(ABC):
         """A picture as (height, width, 3) bytes. This one is not compiled: NumPy is fine."""
         return None
 
+    @property
+    def draws_pictures(self) -> bool:
+        return type(self).render is not CompiledEnv.render
+
 
 class AsGymnasium(gym.Env[Any, Any]):
     """A compiled environment, one step at a time."""
@@ -54,8 +62,7 @@ class AsGymnasium(gym.Env[Any, Any]):
         from trimtab.envs.compiled.stepwise import Regular, programs
 
         self.compiled, self._draw = Regular(compiled), compiled.render
-        draws = type(compiled).render is not CompiledEnv.render
-        self.metadata = {"render_modes": ["rgb_array"] * draws, "render_fps": 30}
+        self.metadata = {"render_modes": ["rgb_array"] * compiled.draws_pictures, "render_fps": 30}
         self.observation_space = compiled.observation_space
         self.action_space = compiled.action_space
         self._max_episode_steps = compiled.max_episode_steps

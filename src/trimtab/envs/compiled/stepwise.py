@@ -30,13 +30,10 @@ class Regular(CompiledEnv):
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Tree, Array, Array]:
         following, reward, terminated = self._env.step(state, action, key)
-        before, after = (jax.tree.map(jnp.shape, each) for each in (state, following))
-        if before != after:
-            raise BadValue("the state", f"has the shapes {after}, but reset() gave {before}")
-        following = jax.tree.map(
-            lambda new, old: jnp.asarray(new).astype(old.dtype), following, state
-        )
-        return following, jnp.asarray(reward), jnp.asarray(terminated)
+        return _like(state, following), jnp.asarray(reward), jnp.asarray(terminated)
+
+    def reconfigure(self, state: Tree, **args: Any) -> Tree:
+        return _like(state, self._env.reconfigure(state, **args))
 
     def observe(self, state: Tree) -> Tree:
         return self._env.observe(state)
@@ -55,6 +52,13 @@ class Regular(CompiledEnv):
             for path, value in jax.tree.leaves_with_path(self._env.info(state))
             if jnp.size(value) == 1
         }
+
+
+def _like(state: Tree, following: Tree) -> Tree:
+    before, after = (jax.tree.map(jnp.shape, each) for each in (state, following))
+    if before != after:
+        raise BadValue("the state", f"has the shapes {after}, but reset() gave {before}")
+    return jax.tree.map(lambda new, old: jnp.asarray(new).astype(old.dtype), following, state)
 
 
 def programs(env: CompiledEnv) -> list[Callable[..., Tree]]:
