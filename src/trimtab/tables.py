@@ -74,9 +74,13 @@ class Table:
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
 
+    def named(self, name: str) -> str:
+        """The header's own spelling of a column that it must have."""
+        return self.names[self._place(name)]
+
     def find(self, *spellings: str) -> str | None:
         """The header's own name for the first of these that it has."""
-        return next((self.names[self._place(s)] for s in spellings if key(s) in self._places), None)
+        return next((self.named(name) for name in spellings if key(name) in self._places), None)
 
     def listing(self) -> str:
         """A sentence on the header, for a message about a column that it lacks."""

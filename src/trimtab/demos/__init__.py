@@ -1,0 +1,1 @@
+"""Demonstrations: reading and writing them, and cloning a policy from them."""

@@ -1,0 +1,110 @@
+"""From what the user names as PATH to checked demonstrations."""
+
+import dataclasses
+from dataclasses import dataclass
+from math import inf
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from trimtab.demos import datasets, from_csv, from_npz, roles
+from trimtab.demos.demonstrations import Demonstrations
+from trimtab.demos.encoding import encode
+from trimtab.demos.log import Log
+from trimtab.envs.interface import Interface
+from trimtab.envs.segment import Segment
+from trimtab.errors import InputError, did_you_mean
+
+LOGS = (".csv", ".tsv", ".npz")  # the files that are taken from a folder
+COPIES = 3  # as read, as encoded, and on the device
+_KINDS = "a Minari data set (its folder or local id), an .npz or CSV file, or a folder of files"
+
+
+@dataclass(frozen=True)
+class DemoSource:
+    paths: tuple[Path, ...]
+    label: str
+    columns: roles.Chosen
+    clip_actions: bool
+
+    @staticmethod
+    def of(path: Any, columns: Any = None, clip_actions: bool = False) -> "DemoSource":
+        if not isinstance(path, str | PathLike) or path == "":
+            raise InputError(f"demos must be the path of {_KINDS}, not {path!r:.80}.")
+        paths = tuple(found.absolute() for found in _found(Path(path).expanduser()))
+        if columns and paths[0].is_dir():
+            raise InputError(
+                "--columns names the columns of a CSV or .npz file, not of a Minari data set."
+            )
+        return DemoSource(paths, str(Path(path)), roles.chosen(columns), bool(clip_actions))
+
+    def load(
+        self, interface: Interface, limit: int | None = None, usable_bytes: float = inf
+    ) -> Demonstrations:
+        """`limit` is the environment's time limit, which tells what a `done` flag meant."""
+        row_bytes = COPIES * sum(x.nbytes for x in Segment.blank(interface, 1) if x is not None)
+        parts: list[Demonstrations] = []
+        held = 0
+
+        def check_size(steps: int) -> None:
+            if (held + steps) * row_bytes > usable_bytes:
+                raise InputError(
+                    f"The {held + steps:,} steps of {self.label} need"
+                    f" {(held + steps) * row_bytes / 1e9:,.1f} GB of memory, and"
+                    f" {usable_bytes / 1e9:.1f} GB can be used."
+                    f" {int(usable_bytes / row_bytes):,} steps would fit."
+                )
+
+        for path in self.paths:
+            log: Log
+            if path.is_dir():
+                log = datasets.read(path, interface, check_size)
+            elif path.suffix.lower() == ".npz":
+                log = from_npz.read(path, interface, self.columns, limit, usable_bytes)
+            else:
+                log = from_csv.read(path, interface, self.columns, limit)
+            check_size(len(log.last))
+            held += len(log.last)
+            parts.append(encode(log, interface, self.clip_actions))
+        demos = Demonstrations.joined(parts)
+        if demos.n_episodes == 1 and limit and len(demos) > limit:
+            note = (
+                f"Nothing in {self.label} marks episodes, so its {len(demos):,} steps count as one,"
+                f" though the environment's last at most {limit:,}. Add an episode or done column."
+            )
+            return dataclasses.replace(demos, notes=(*demos.notes, note))
+        return demos
+
+
+def _found(path: Path) -> list[Path]:
+    if folder := datasets.data_folder(path if path.exists() else datasets.home() / path):
+        return [folder]
+    if not path.exists():
+        nearest = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
+        raise InputError(
+            f"There are no demonstrations at {path}, and no Minari data set has that id in"
+            f" {datasets.home()}.{nearest} To fetch a published one: minari download ID"
+        )
+    if not path.is_dir():
+        if path.suffix.lower() in (
+            ".npy",
+            ".pkl",
+            ".pickle",
+            ".pt",
+            ".hdf5",
+            ".h5",
+            ".xlsx",
+            ".ods",
+        ):
+            raise InputError(f"{path} cannot be read. Demonstrations are {_KINDS}.")
+        return [path]
+    visible = sorted(file for file in path.iterdir() if not file.name.startswith("."))
+    if (path / "run.json").exists():
+        raise InputError(
+            f"{path} is a run. To make demonstrations of it: trimtab record RUN --out DIR"
+        )
+    if logs := [file for file in visible if file.suffix.lower() in LOGS and file.is_file()]:
+        return logs
+    inside = [str(place) for place in visible if datasets.data_folder(place)]
+    hint = f" Data sets inside it: {', '.join(inside[:5])}." if inside else ""
+    raise InputError(f"{path} holds no demonstrations. They are {_KINDS}.{hint}")
