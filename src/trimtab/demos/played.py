@@ -7,10 +7,28 @@ import numpy as np
 
 from trimtab.arrays import Array
 from trimtab.demos.log import Log, Seen, parts_of
-from trimtab.envs import spaces
+from trimtab.envs import habits, spaces
 from trimtab.envs.controllers import Act
 from trimtab.envs.interface import Interface
 from trimtab.envs.rollouts import Episode, Player
+from trimtab.runs.policy import Policy
+
+
+@dataclass
+class PolicyPlayer:
+    policy: Policy
+    masked: bool
+    deterministic: bool = True
+
+    def start(self, env: Any) -> Act:
+        self.policy.reset()
+        source = habits.mask_source(env)
+
+        def act(observation: Any, info: Any) -> Any:
+            mask = habits.mask_in(source, info) if self.masked else None
+            return self.policy.act(observation, mask, self.deterministic)
+
+        return act
 
 
 @dataclass
