@@ -190,10 +190,9 @@ def _programs(actor: Actor) -> tuple[Callable[..., Any], Callable[..., Any]]:
     network, width = actor.network, actor.interface.width
 
     def batch(data: Any, rows: Array) -> tuple[Array, Frame, Array]:
-        scaling, *arrays = data
-        table, pixels = (
-            x if x is None else x.at[rows].get(mode="clip", wrap_negative_indices=False)
-            for x in arrays
+        scaling, arrays = data[0], data[1:]
+        table, pixels = jax.tree.map(
+            lambda x: x.at[rows].get(mode="clip", wrap_negative_indices=False), arrays
         )
         return scaling, Frame(table[:, :width], pixels), table[:, width:]
 

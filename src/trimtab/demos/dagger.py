@@ -40,10 +40,12 @@ def lesson(
     With no pupil the expert plays. Otherwise the actions did not lead to the next frames, so no
     row is `real`.
     """
-    supervised, parts = pupil and _Supervised(pupil, expert), []
+    supervised, parts = _Supervised(pupil, expert) if pupil else None, []
     for episode in rollouts.episodes(setup, env, supervised or expert, seeds):
         # A history holds the actions that were really taken.
-        parts.append(part := encode(log_of(episode, episode.actions, setup.interface), setup.interface))
+        parts.append(
+            part := encode(log_of(episode, episode.actions, setup.interface), setup.interface)
+        )
         if supervised:
             advised = encode(log_of(episode, supervised.advice, setup.interface), setup.interface)
             part.steps.action[...], part.steps.real[...] = advised.steps.action, 0

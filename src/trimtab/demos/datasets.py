@@ -5,8 +5,9 @@ import re
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import gymnasium
 import numpy as np
 
 from trimtab.arrays import Array
@@ -141,20 +142,32 @@ def dataset_id(path: Path) -> str:
 
 
 def write(
-    path: Path, interface: Interface, observed: spaces.Space, episodes: Iterable[Episode], about: dict[str, Any]
+    path: Path,
+    interface: Interface,
+    observed: spaces.Space,
+    episodes: Iterable[Episode],
+    about: dict[str, Any],
 ) -> None:
     """Write episodes as they come. The data set appears whole, or not at all."""
     storage, minari = storage_class(), import_extra("minari", "minari")
-    both = observed, spaces.build(interface.action_space)
-    for space in both:
-        _check_storable(space)
+    _check_storable(observed)
+    _check_storable(acted := spaces.build(interface.action_space))
+    # The old Gym's spaces are built anew. Only the environment's own knows its texts.
+    both = (
+        observed
+        if isinstance(observed, gymnasium.Space)
+        else spaces.build(interface.observation_space),
+        acted,
+    )
     # Minari measures its files wrongly under a relative path.
     made, partial = not path.exists(), path.absolute() / f".{DATA}-{os.getpid()}.partial"
     try:
         with files.writing(path):
             partial.mkdir(parents=True)
             store = storage.new(partial, *both, jpeg_encoding=False)
-            store.update_metadata(about | {"dataset_id": dataset_id(path), "minari_version": minari.__version__})
+            store.update_metadata(
+                about | {"dataset_id": dataset_id(path), "minari_version": minari.__version__}
+            )
             store.update_episodes(_buffer(minari, interface, episode) for episode in episodes)
             partial.rename(path / DATA)
     finally:

@@ -116,7 +116,9 @@ def _frames(log: Log, seen: Seen, steps: Array, interface: Interface, final: boo
     frame = interface.single.blank(len(steps))
     try:
         with np.errstate(over="ignore"):
-            codec.write_batch(lambda f: leaves[f.path], frame.vector[:, : codec.width], frame.pixels)
+            codec.write_batch(
+                lambda f: leaves[f.path], frame.vector[:, : codec.width], frame.pixels
+            )
     except BadValue as error:
         raise InputError(f"In the demonstrations, {error}.") from None
     log.refuse(steps[~np.isfinite(frame.vector).all(axis=1)], f"{root} is too large for float32.")

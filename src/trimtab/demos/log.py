@@ -97,7 +97,7 @@ def boundaries(
     """Which steps end an episode, and which of those terminate it, from the roles that say so."""
     flags = dict.fromkeys(FLAGS, np.zeros(count, bool))
     for role in (role for role in FLAGS if role in marks):
-        for step in np.flatnonzero((marks[role] != 0) & (marks[role] != 1))[:1]:
+        for step in np.flatnonzero((marks[role] != 0) & (marks[role] != 1))[:1].tolist():
             raise InputError(f"{place(step)}: {role} is {marks[role][step]:g}, not 0 or 1.")
         flags[role] = marks[role] == 1
     last = flags["terminated"] | flags["truncated"] | flags["done"]
@@ -122,7 +122,7 @@ def _changes(labels: Array, last: Array, place: Callable[[int], str]) -> Array:
     """The steps after which another episode's label follows."""
     changes = np.flatnonzero(labels[1:] != labels[:-1])
     unfinished = set()
-    for step in changes:
+    for step in changes.tolist():
         if not last[step]:
             unfinished.add(labels[step])
         if labels[step + 1] in unfinished:
