@@ -35,12 +35,16 @@ def cases(group, seeds):
                 yield from (Case(env, algo, steps, settings, s, tuple(codes)) for s in seeds)
 
 
+def parsed(settings):
+    return spelling.parse_pairs(spelling.split_pairs(settings), "settings")
+
+
 def trained(root, case):
     """The run's folder. A run that diverged leaves one too."""
     path = case.folder(root)
     if not (path / "done").exists():
         shutil.rmtree(path, ignore_errors=True)
-        given = spelling.parse_pairs(spelling.split_pairs(case.settings), "settings")
+        given = parsed(case.settings)
         args = {key[4:]: given.pop(key) for key in list(given) if key.startswith("env.")}
         env = case.env if "-v" in case.env or ":" in case.env else f"{WORLDS}:{case.env}"
         options = {"env_args": args, "workers": 1, "quiet": True, "checkpoint_every": None}

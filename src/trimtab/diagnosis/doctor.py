@@ -11,6 +11,7 @@ from trimtab.runs.findings import Diagnosis, Finding, Fix
 from trimtab.settings.spelling import plain
 from trimtab.wording import number
 
+TOO_EARLY = "Too early to tell"
 _EFFECTS = ("performance-collapse", "eval-gap")
 
 
@@ -66,7 +67,7 @@ def _examined(patient: Patient, skipped: dict[str, str]) -> list[Finding]:
             if suspicion := rule.examine(patient):
                 suspicions[rule] = suspicion
         except Lacking as lacking:
-            skipped[rule.code] = f"the record lacks {lacking}"
+            skipped[rule.code] = f"no {lacking} on record"
     findings = _causes(patient, suspicions, harm) if harm else []
     if step is not None:
         unexplained = _finding(
@@ -80,7 +81,7 @@ def _examined(patient: Patient, skipped: dict[str, str]) -> list[Finding]:
     if misdirected := task.misdirected(patient):
         findings.insert(0, _finding(history, *misdirected, "warning"))
     improving = returns.still_improving(patient)
-    if improving and all(each.severity != "error" for each in findings):
+    if improving and not findings:
         findings.append(_finding(history, "still-improving", improving, "note"))
     # Training bears this one, so without harm it is only worth knowing.
     for rule, suspicion in suspicions.items():
@@ -93,7 +94,7 @@ def _causes(patient: Patient, suspicions: dict[Rule, Suspicion], harm: Harm) -> 
     history = patient.history
     severity: Literal["error", "warning"] = "error" if harm.is_grave else "warning"
     strong = [rule for rule, suspicion in suspicions.items() if suspicion.is_strong]
-    weak = [rule for rule in suspicions if rule not in strong and harm.is_grave]
+    weak = [rule for rule in suspicions if rule not in strong and harm.is_large]
     # Even a weak sign of a cause says more than the effect does.
     causes = [rule for rule in strong if rule.code not in _EFFECTS]
     if not causes and all(rule.code != "eval-gap" for rule in strong):
@@ -141,7 +142,7 @@ def _summary(patient: Patient, findings: list[Finding]) -> str:
     try:
         outcome = patient.outcome
     except Lacking:
-        return f"{verdict if count else 'Too early to tell'} in {steps:,} steps"
+        return f"{verdict if count else TOO_EARLY}: few episodes have ended in {steps:,} steps"
     return (
         f"{verdict}: the return went from {number(outcome.start.mean)} {outcome.start_name} to"
         f" {number(outcome.final.mean)} in {steps:,} steps"

@@ -4,20 +4,22 @@ No cause is reported without this evidence, so odd settings that learn well stay
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trimtab.arrays import Array
-from trimtab.diagnosis.history import History, Lacking, Series
+from trimtab.diagnosis.history import ON_POLICY, History, Lacking, Series
 from trimtab.runs.manifest import Evaluation
 from trimtab.wording import number
 
 FEWEST_EPISODES, FEWEST_ROWS = 12, 4
 BINS = 20
 SB3_WINDOW = 100  # the episodes in each of its means
+_MEDIAN_JITTER = 0.67 * 1.8  # a second difference has a deviation of 1.4 to 2.4, as windows overlap
 COLLAPSE = 0.6  # of the gain over random play
-SHORTFALL = 0.4  # of the way from random play to what the best episodes show to be possible
+SHORTFALL, LARGE_SHORTFALL = 0.3, 0.6  # of the way from random play to what the best episodes show to be possible
 
 
 class Level(NamedTuple):
@@ -46,6 +48,7 @@ class Harm:
     is_grave: bool  # nothing was learned or it was lost, as against falling short
     text: str
     evidence: dict[str, Any] = field(default_factory=dict)
+    is_large: bool = True  # enough so that even a weak sign of a cause is worth reporting
 
 
 class Outcome:
@@ -66,7 +69,7 @@ class Outcome:
         self.final = Level.scored(history.last) if history.last else self._evaluated()
         self.best = Level.scored(history.best) if history.best else self.final
         self.peak, self.peak_step = self._peak()
-        self.harm = self._collapse() or self._nothing_learned() or self._shortfall()
+        self.harm = self._collapse() or self._nothing_learned() or self._shortfall() or self._unfinished()
         if self.harm:
             self.harm.evidence |= {"return": self.final.mean, "start_return": self.start.mean}
 
@@ -74,20 +77,28 @@ class Outcome:
         """The return in training between two shares of the run."""
         values, part = self.curve.values, self.curve.part(start, end)
         if self._episodes is None:
-            return Level(float(part.values.mean()), self._wander())
+            spread, windows = self._behind_the_means
+            count = np.interp(part.steps[-1], self.curve.steps, windows)
+            return Level(float(part.values.mean()), spread / count**0.5, spread)
         if len(part.values) >= FEWEST_EPISODES // 2:
             return Level.of(part.values)
         at = int(np.clip(np.searchsorted(self.curve.steps, part.steps[0]), 0, len(values) - 6))
         return Level.of(values[at : at + FEWEST_EPISODES // 2])
 
-    def _wander(self) -> float:
-        """The error of a moving mean, from how it jitters about its trend."""
+    @cached_property
+    def _behind_the_means(self) -> tuple[float, Array]:
+        """Of a moving mean: the spread of its episodes, and how many of them each point covers.
+
+        The spread follows from how the mean jitters about its trend.
+        """
         steps, values = self.curve
-        fresh = 1.0  # the share of a mean's episodes that are new in each row
+        fresh = np.full(len(steps), float(SB3_WINDOW))
         if "episode_length" in self._history:
-            fresh = np.median(np.diff(steps)) / self._history["episode_length"].median()
-            fresh = float(np.clip(fresh / SB3_WINDOW, 0.01, 1))
-        return float(np.median(np.abs(np.diff(values, 2))) / (0.67 * (4 * fresh) ** 0.5))
+            lengths = np.interp(steps, *self._history["episode_length"])
+            fresh = np.diff(steps, prepend=0) / np.maximum(lengths, 1)
+        windows = fresh.cumsum().clip(1, SB3_WINDOW)
+        jitter = np.diff(values, 2) * (windows / np.sqrt(fresh.clip(1e-3, windows)))[1:-1]
+        return float(np.median(np.abs(jitter)) / _MEDIAN_JITTER), windows
 
     def _evaluated(self) -> Level:
         """Periodic evaluations, where they show more than the noisy policy of training does."""
@@ -118,13 +129,17 @@ class Outcome:
     @property
     def has_eval_gap(self) -> bool:
         gap = self.late.mean - self.final.mean
-        large = max(0.4 * (self.late.mean - self.start.mean), 0.5 * self.late.spread)
-        return self.late.above(self.final, 3) and gap > large
+        large = 0.5 * max(self.late.mean - self.start.mean, self.late.spread, self.start.spread)
+        return self.late.above(self.final, 3) and gap > large and not self.start.above(self.late)
 
     @property
     def is_improving(self) -> bool:
         before, won = self.before, self.late.mean - self.start.mean
         return self.late.above(before) and won > 0 and self.late.mean - before.mean > 0.1 * won
+
+    @property
+    def _has_risen(self) -> bool:
+        return self.late.above(self._stretch(0, 0.1), 3.5) and self.late.mean > self.start.mean
 
     def _collapse(self) -> Harm | None:
         if not self.has_collapsed:
@@ -137,8 +152,7 @@ class Outcome:
 
     def _nothing_learned(self) -> Harm | None:
         # Training has far more episodes than the scores do, so it can show a smaller gain.
-        rose = self.late.above(self._stretch(0, 0.1), 4) and not self.start.above(self.late, 0)
-        if self.final.above(self.start, 2) or (rose and not self.has_eval_gap):
+        if self.final.above(self.start, 2) or (self._has_risen and not self.has_eval_gap):
             return None
         text = (
             f"the return is {number(self.final.mean)} after {self._history.steps:,} steps, against"
@@ -146,23 +160,59 @@ class Outcome:
         )
         return Harm(True, text)
 
+    @property
+    def _reached(self) -> str:
+        return f"the return got to {number(self.best.mean)} from {number(self.start.mean)}"
+
+    @cached_property
+    def _top(self) -> float:
+        return float(np.quantile(self.curve.values, 0.99))
+
+    def _missing(self, possible: float) -> float:
+        """The share of the way from the start to a return that the best policy has not come."""
+        way = possible - self.start.mean
+        return (possible - self.best.mean) / way if way > 0 else 0.0
+
     def _shortfall(self) -> Harm | None:
-        reached = f"the return got to {number(self.best.mean)} from {number(self.start.mean)}"
+        """It learned something, and the run itself shows that more was possible."""
+        start, final = self.start, self.final
         if self.has_eval_gap and self.late.above(self.best):
-            text = f"{reached}, but to {number(self.late.mean)} with exploration noise"
+            text = f"{self._reached}, but to {number(self.late.mean)} with exploration noise"
             return Harm(False, text, {"training_return": self.late.mean})
-        for possible, proof in (self._by_surviving(), self._by_best_episodes()):
-            if possible - self.best.mean > SHORTFALL * (possible - self.start.mean):
-                return Harm(False, f"{reached}, though {proof}", {"possible_return": possible})
+        for possible, proof in filter(None, (self._by_surviving(), self._by_best_episodes())):
+            if (missing := self._missing(possible)) > SHORTFALL:
+                text, evidence = f"{self._reached}, though {proof}", {"possible_return": possible}
+                return Harm(False, text, evidence, missing > LARGE_SHORTFALL)
+        gain = final.mean - start.mean
+        if gain > 2 * start.spread > 0 and final.spread > max(start.spread, 0.35 * gain):
+            text = f"{self._reached}, but single episodes still differ by {number(final.spread)}"
+            return Harm(False, text, {"return_std": final.spread}, is_large=False)
         # A rut: little above random play, and never as good as an earlier, luckier episode.
-        top, best = float(self.curve.values.max()), self.final
-        is_small = self.best.mean - self.start.mean < 2.5 * self.start.spread
-        if is_small and best.spread < 0.3 * self.start.spread and top > best.mean + 4 * best.spread:
-            text = f"{reached} and stuck there, though one episode paid {number(top)}"
-            return Harm(False, text, {"possible_return": top})
+        top = float(self.curve.values.max())
+        is_steady = final.spread < 0.3 * start.spread and top > final.mean + 4 * final.spread
+        if is_steady and self.best.mean - start.mean < 2.5 * start.spread:
+            text = f"{self._reached} and stuck there, though one episode paid {number(top)}"
+            return Harm(False, text, {"possible_return": top}, is_large=False)
         return None
 
-    def _by_surviving(self) -> tuple[float, str]:
+    def _unfinished(self) -> Harm | None:
+        """Training was still under way at the end, or had hardly begun."""
+        lasting = self._by_surviving()
+        if self._missing(lasting[0] if lasting else self._top) < 0.08:
+            return None
+        evidence = {"training_return": self.late.mean}
+        if self.is_improving and self._episodes is not None:
+            return Harm(False, f"{self._reached}, and was still rising", evidence, is_large=False)
+        trained, scored = (level.mean - self.start.mean for level in (self.late, self.best))
+        if scored < self.start.spread:
+            text = f"{self._reached}, less than single episodes differ by chance"
+            return Harm(False, text, evidence, is_large=False)
+        if self._history.algo in ON_POLICY and trained < 0.4 * scored:
+            text = f"{self._reached}, but in training only to {number(self.late.mean)}"
+            return Harm(False, text, evidence, is_large=False)
+        return None
+
+    def _by_surviving(self) -> tuple[float, str] | None:
         """Where each step pays, an episode that lasts to the time limit would pay this much."""
         history = self._history
         if self._episodes is not None and np.isfinite(self._episodes.lengths).all():
@@ -171,11 +221,11 @@ class Outcome:
             returns = self.curve.values
             lengths = np.interp(self.curve.steps, *history["episode_length"])
         else:
-            return -np.inf, ""
+            return None
         if returns.min() <= 0 or not lengths.std() or not returns.std():
-            return -np.inf, ""
+            return None
         if np.corrcoef(returns, lengths)[0, 1] < 0.97:
-            return -np.inf, ""
+            return None
         scored = history.best.mean_length if history.best else 0.0
         longest = history.longest_episode or max(lengths.max(), scored)
         ends = history.series.get("episode_terminated")
@@ -188,6 +238,5 @@ class Outcome:
         """What the best episodes paid, less what luck alone adds to an episode."""
         if self._episodes is None:
             return self.peak.mean, f"it was {number(self.peak.mean)} near step {self.peak_step:,}"
-        top = float(np.quantile(self.curve.values, 0.99))
-        luck = min(self.start.spread, self.best.spread)
-        return top - luck, f"its best episodes paid {number(top)}"
+        luck = min(self.start.spread, self.best.spread) * (1.3 if self._has_risen else 1)
+        return self._top - luck, f"its best episodes paid {number(self._top)}"

@@ -22,7 +22,7 @@ class Suspicion:
     settings: dict[str, Any] = field(default_factory=dict)
     metric: str = "episode_return"
     step: int | None = None
-    # Far beyond any healthy run. A weak one counts only where nothing at all was learned.
+    # Far beyond any healthy run. A weak one counts only where the harm is large.
     is_strong: bool = True
 
 

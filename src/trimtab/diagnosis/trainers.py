@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trimtab.diagnosis import events, folders
-from trimtab.diagnosis.history import Episodes, History
+from trimtab.diagnosis.history import ON_POLICY, Episodes, History
 from trimtab.errors import InputError
 from trimtab.runs import files, folder
 from trimtab.runs.manifest import Data
@@ -116,6 +116,9 @@ def read(path: Path) -> History:
         if (place / RECORDING).exists():
             _add_recording(history, place)
     history.algo = history.algo or _algorithm(history)
+    # Its on-policy algorithms log their noise wherever actions are continuous.
+    if history.trainer == SB3 and history.algo in ON_POLICY and "action_std" not in history:
+        history.n_continuous = history.n_continuous or 0
     if "learning_rate" in history:
         rate = float(f"{history['learning_rate'].values.max():.4g}")
         history.settings.setdefault("learning_rate", rate)

@@ -84,6 +84,7 @@ class Recorder:
         name = None if algo is None else resolve.check_algo(algo)
         acted = getattr(env, "single_action_space", getattr(env, "action_space", None))
         sizes = getattr(acted, "nvec", [acted.n] if isinstance(acted, spaces.Discrete) else [])
+        width = int(np.prod(acted.shape)) if isinstance(acted, spaces.Box) else 0
         plain = {key: spelling.plain(value) for key, value in settings.items()}
         kinds = bool, int, float, str, list, tuple, type(None)
         inner = type(getattr(env, "unwrapped", env)).__name__ if env is not None else "loop"
@@ -92,7 +93,7 @@ class Recorder:
             label=str(getattr(getattr(env, "spec", None), "id", inner)),
             algo=None if name == "auto" else name,
             settings={k: v if isinstance(v, kinds) else repr(v) for k, v in plain.items()},
-            n_continuous=int(np.prod(acted.shape)) if isinstance(acted, spaces.Box) else None,
+            n_continuous=width if width or len(sizes) else None,
             choices=tuple(np.ravel(sizes).tolist()),
             longest_episode=habits.declared_limit(env),
             budget=None if steps is None else int(steps),

@@ -8,6 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+from trimtab.diagnosis.doctor import TOO_EARLY
 from trimtab.errors import InputError, did_you_mean
 from trimtab.runs.findings import Checked, Diagnosis, Finding, Verification
 from trimtab.views.summary import duration, number, plain
@@ -89,11 +90,16 @@ def blocks(findings: list[Finding], colour: bool = False, **how: Any) -> list[st
     return [_block(each, colour) for each in told(findings, **how)]
 
 
-def skipped_lines(skipped: dict[str, str]) -> list[str]:
-    return [
-        f"Skipped {', '.join(code for code in skipped if skipped[code] == why)}: {plain(why)}."
+def skipped_line(skipped: dict[str, str]) -> str:
+    groups = [
+        f"{', '.join(code for code in skipped if skipped[code] == why)} ({plain(why)})"
         for why in dict.fromkeys(skipped.values())
     ]
+    return f"Skipped {'; '.join(groups)}." if groups else ""
+
+
+def _skipped_lines(skipped: dict[str, str]) -> list[str]:
+    return textwrap.wrap(skipped_line(skipped), WIDTH, break_on_hyphens=False)
 
 
 def check_report(result: Checked, colour: bool = False) -> str:
@@ -104,7 +110,7 @@ def check_report(result: Checked, colour: bool = False) -> str:
         if count
         else f"Nothing found in {tried}. A rarer fault may remain."
     )
-    lines = "\n".join([closing, *skipped_lines(result.skipped)])
+    lines = "\n".join([closing, *_skipped_lines(result.skipped)])
     return "\n\n".join([*blocks(result.findings, colour), lines])
 
 
@@ -116,7 +122,7 @@ def doctor_report(result: Diagnosis, colour: bool = False) -> str:
     closing = [f"{result.summary}."]
     if is_own and result.verification is None and not result.passed and result.has_fix:
         closing.append(f"To test the fix: trimtab doctor {plain(shlex.quote(result.run))} --verify")
-    closing += skipped_lines(result.skipped)
+    closing += _skipped_lines(result.skipped) * (not result.summary.startswith(TOO_EARLY))
     parts = blocks(result.findings, colour, command=result.command, is_own=is_own)
     parts.append("\n".join(closing))
     return "\n\n".join(parts + ([_verified(result.verification)] if result.verification else []))

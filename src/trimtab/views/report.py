@@ -65,7 +65,7 @@ def lighter(gif: bytes, most: int) -> bytes:
 
 def _names(shown: list[Shown]) -> list[str]:
     """As much of each path as tells the runs apart."""
-    paths = [each.history.path.absolute().parts for each in shown]
+    paths = [each.history.path.resolve().parts for each in shown]
     shared = takewhile(
         lambda parts: len(set(parts)) == 1, zip(*(x[:-1] for x in paths), strict=False)
     )
@@ -82,7 +82,7 @@ def _parts(shown: list[Shown], motion: bytes | str | None) -> dict[str, Any]:
     for run, (history, diagnosis) in zip(runs, shown, strict=True):
         for each in findings.told(diagnosis.findings, diagnosis.command, history.is_own):
             metric, step = each.finding.metric or "episode_return", each.finding.step
-            cards.append((run[1], each, run_charts.metric([run], metric, step)))
+            cards.append((run[1], each, run_charts.metric([run], metric, step) or run_charts.returns([run])))
     objectives = [f"info/{h.objective.removeprefix('min:')}" for *_, h in runs if h.objective]
     names = dict.fromkeys([*objectives, *list(run_charts.TITLES)[1:]])
     spreads = [
@@ -97,7 +97,7 @@ def _parts(shown: list[Shown], motion: bytes | str | None) -> dict[str, Any]:
                 charts.colour(index),
                 name,
                 each.diagnosis,
-                findings.skipped_lines(each.diagnosis.skipped),
+                findings.skipped_line(each.diagnosis.skipped),
             )
             for (index, name, _), each in zip(runs, shown, strict=True)
         ],
@@ -119,4 +119,4 @@ def _settings(histories: list[History]) -> dict[str, list[str]]:
         for each in tables
         for name in each
     }
-    return dict(sorted(rows.items(), key=lambda row: len(set(row[1])) == 1))
+    return dict(sorted(rows.items(), key=lambda row: len({*row[1]} - {""}) == 1))

@@ -110,6 +110,8 @@ def _plain(runs: Sequence[tuple[int, str, History]], name: str) -> Figure | None
     if not data:
         return None
     values = np.concatenate([trace["y"] for trace in data])
+    if name == "episode_length" and not np.ptp(values):
+        return None
     y: dict[str, Any] = {}
     if name in _LOGARITHMIC and np.median(values) > 0 and values.min() >= 0:
         spans_decades = values.max() > 30 * np.quantile(values, 0.1)

@@ -15,6 +15,7 @@ from trimtab.runs import files
 MOST_FRAMES = 500
 WIDEST = 480
 SMALLEST = 160
+_DRIVERS = ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER")
 
 
 def _as_rgb(picture: Array) -> Array:
@@ -42,7 +43,9 @@ class Gif:
         self._seen, self._stride = 0, 1
 
     def __enter__(self) -> Self:
-        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        # Nothing is shown or heard, and SDL complains where it looks for a screen in vain.
+        self._unset = [name for name in _DRIVERS if name not in os.environ]
+        os.environ.update(dict.fromkeys(self._unset, "dummy"))
         return self
 
     def show(self, draw: Callable[[], Array]) -> None:
@@ -55,6 +58,8 @@ class Gif:
             self._frames, self._stride = self._frames[::2], 2 * self._stride
 
     def __exit__(self, failure: object, *_: object) -> None:
+        for name in self._unset:
+            os.environ.pop(name, None)
         if failure is None:
             data = io.BytesIO()
             # Browsers slow down a GIF whose frames last under 20 ms.

@@ -20,10 +20,11 @@ def too_low(patient: Patient) -> Suspicion | None:
     if history.algo in EPSILON:
         epsilon = history["epsilon"]
         # Random play before learning begins is no epsilon.
-        begun = max(patient.value("learning_starts", 0) * 1.5, 0.02 * history.steps)
-        if "exploration_initial_eps" in history.settings:
-            epsilon = epsilon.part(min(begun / history.steps, 0.5))
+        begun = min(patient.value("learning_starts", 0) / history.steps + 0.02, 0.5)
+        epsilon = epsilon.part(begun) if history.is_own else epsilon
         most = float(epsilon.values.max())
+        if patient.value("exploration_fraction", 0) > 2 * begun:
+            most = max(most, patient.value("exploration_initial_eps", 0))
         if most > LEAST_EPSILON:
             return None
         names = "exploration_initial_eps", "exploration_final_eps", "exploration_fraction"
@@ -37,10 +38,11 @@ def too_low(patient: Patient) -> Suspicion | None:
         seen = f"the noise on its actions was {rough(noise)}, between bounds of -1 and 1"
         fix = {"action_noise": patient.usual("action_noise")} | patient.raised("learning_starts")
         return Suspicion(seen, {"action_noise": noise}, advice, fix, "actions")
-    if history.choices and not history.n_continuous:
+    if history.n_continuous == 0:
         return None
     noise = float(history["action_std"].part(0, 0.05).values.max())
-    if noise > LEAST_NOISE:
+    # One wild update can shrink the noise before the first row is written.
+    if max(noise, np.exp(patient.value("log_std_init", -np.inf))) > LEAST_NOISE:
         return None
     seen = f"from the start, the noise on its actions was only {rough(noise)}"
     fix = {"log_std_init": patient.usual("log_std_init")}
@@ -139,7 +141,7 @@ def _too_noisy(patient: Patient) -> Suspicion | None:
 
 def saturation(patient: Patient) -> Suspicion | None:
     history = patient.history
-    if history.choices and not history.n_continuous:
+    if history.n_continuous == 0:
         return None
     share = history["action_saturation"]
     late = share.mean(0.7)

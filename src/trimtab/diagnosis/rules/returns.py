@@ -29,7 +29,7 @@ def collapse(patient: Patient) -> Suspicion | None:
 def eval_gap(patient: Patient) -> Suspicion | None:
     outcome, history = patient.outcome, patient.history
     if history.last is None and "eval_return" not in history:
-        raise Lacking("evaluations")
+        raise Lacking("evaluation")
     if not outcome.has_eval_gap:
         return None
     seen = (
@@ -53,8 +53,7 @@ def not_learning(patient: Patient) -> Suspicion:
         fix = patient.lowered(*names, far=8) | patient.raised(*names, far=8)
         if min(history.settings.get("net_arch") or [64]) < 8:
             fix["net_arch"] = list(patient.usual("net_arch"))
-        changed = [name for name in ("reward_shift", "reward_clip") if patient.value(name)]
-        fix |= {name: patient.usual(name) for name in changed}
+        fix |= {"reward_clip": None} if patient.value("reward_clip") else {}
     advice = (
         "These settings are far from the usual ones."
         if fix

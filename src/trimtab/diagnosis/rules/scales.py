@@ -20,7 +20,7 @@ def observations(patient: Patient) -> Suspicion | None:
         return None
     known = [row["inputs"] for row in history.samples if "inputs" in row]
     if not known:
-        raise Lacking("samples of observations")
+        raise Lacking("observations")
     inputs, fix = known[len(known) // 2], {"normalize_obs": True}
     if not inputs:
         return None
@@ -42,8 +42,21 @@ def _scaling(patient: Patient) -> dict[str, Any]:
     return {"normalize_reward": True} | ({"normalize_advantage": True} if off else {})
 
 
+def _shifted(patient: Patient) -> Suspicion | None:
+    history, shift = patient.history, patient.value("reward_shift", 0)
+    own = shift and abs(history["episode_return"].mean()) / history["episode_length"].mean()
+    if abs(shift) <= own:
+        return None
+    seen = f"a shift of {rough(shift)} outweighed the reward itself, about {rough(own)} in a step"
+    advice = "Take it out: where episodes can end early, it changes which policy is best."
+    evidence, fix = {"reward_shift": shift, "reward_size": own}, {"reward_shift": 0.0}
+    return Suspicion(seen, evidence, advice, fix, is_strong=abs(shift) > 1.5 * own)
+
+
 def rewards(patient: Patient) -> Suspicion | None:
     history, advice = patient.history, "Scale the rewards."
+    if shifted := _shifted(patient):
+        return shifted
     if history.settings.get("normalize_reward"):
         return None
     if history.algo in ON_POLICY and "value_loss" in history:

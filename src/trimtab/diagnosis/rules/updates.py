@@ -128,7 +128,7 @@ def _held_back(patient: Patient) -> Suspicion | None:
         kl, clipped = history["approx_kl"].median(), history["clip_fraction"].median()
     except Lacking:
         return None
-    if kl > TINY_KL:
+    if kl > 3 * TINY_KL:
         return None
     seen = f"an update moved the policy by a KL divergence of only {rough(kl)}"
     fix = patient.raised("max_grad_norm", far=1e3)
