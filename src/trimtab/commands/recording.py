@@ -62,7 +62,8 @@ def record(
     """Play episodes, and write them as a Minari data set.
 
     Args:
-        run: A run, whose policy plays. Or an environment, in any form that `train` takes.
+        run: A run, whose policy plays. Or an environment, in any form that `train` takes. Or,
+            together with `env`, a function of the user's.
         episodes: How many.
         out: The data set's folder. Nothing in it is overwritten.
         baseline: Who plays instead of a policy: a task's baseline by name, "file.py:function" or
@@ -79,6 +80,9 @@ def record(
     if not isinstance(out, str | PathLike):
         raise InputError("Name the data set's folder: --out DIR, or out= in Python.")
     datasets.check_free(path := Path(out).expanduser())
+    baseline = env_options.pop("expert", baseline)
+    if env is not None and baseline is None and not _is_run(run):
+        run, baseline, env = env, run, None
     rival = None if baseline is None else controllers.find(baseline)
     with ExitStack() as stack:
         if _is_run(run):
@@ -87,8 +91,7 @@ def record(
             _, policy, setup = evaluation.opened(run, which, env, env_args, network)
         elif env is not None:
             raise InputError(
-                f"{run!r:.80} is no run, so it names the environment, and --env is one too many."
-                " For a function of your own: record ENV --baseline file.py:function"
+                f"{run!r:.80} is no run, so it names the environment. Leave --env out."
             )
         else:
             policy, setup = None, _setup(run, env_args, env_options, stack)
@@ -126,7 +129,7 @@ def record(
         episodes=count,
         steps=sum(played.lengths),
         evaluation=played.evaluation(),
-        notes=bounded.notes(),
+        notes=bounded.notes() + datasets.notes(path),
     )
 
 
@@ -147,11 +150,12 @@ def _is_run(target: Any) -> bool:
     if not isinstance(target, str):
         return isinstance(target, PathLike)
     path = Path(target).expanduser()
-    if folder.holds_run(path) or path.suffix == ".py":
-        return path.suffix != ".py"
-    if target in gym.registry or ":" in path.name or re.search(r"-v\d+$", target):
-        return False
-    return path.exists() or (len(path.parts) > 1 and path.parent.exists())
+    if folder.holds_run(path):
+        return True
+    is_id = re.search(r"-v\d+$", target) or any(
+        known.startswith(f"{target}-v") for known in gym.registry
+    )
+    return not (is_id or target in gym.registry or ":" in path.name or path.suffix == ".py")
 
 
 def _setup(env: Any, args: Any, given: dict[str, Any], stack: ExitStack) -> Setup:

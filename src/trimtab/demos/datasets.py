@@ -133,12 +133,21 @@ def check_free(path: Path) -> None:
         )
 
 
-def dataset_id(path: Path) -> str:
-    """What `minari.load_dataset` finds it by, if it lies in Minari's home."""
+def _name_at_home(path: Path) -> str | None:
     path, root = path.resolve(), home().resolve()
-    inside = path.is_relative_to(root) and path != root
-    name = re.sub(r"[^\w/-]+", "-", path.relative_to(root).as_posix() if inside else path.name)
+    return path.relative_to(root).as_posix() if root in path.parents else None
+
+
+def dataset_id(path: Path) -> str:
+    """A valid id. In Minari's home, it is the one that the data set is found by."""
+    name = re.sub(r"[^\w/-]+", "-", _name_at_home(path) or path.resolve().name)
     return name if re.search(r".-v\d+$", name) else f"{name or 'demos'}-v0"
+
+
+def notes(path: Path) -> list[str]:
+    if _name_at_home(path) in (None, dataset_id(path)):
+        return []
+    return [f"Minari can list this data set only under a name such as {dataset_id(path)}."]
 
 
 def write(
