@@ -42,7 +42,7 @@ def of_run(path: Path, manifest: Manifest | None = None) -> History:
         is_masked=manifest.env.masks == "read",
         longest_episode=manifest.env.limit if manifest.env.limit < OWN_LIMITS else None,
         command=_command(path, manifest),
-        objective=getattr(manifest, "objective", None),
+        objective=manifest.objective,
     )
     if outcome:
         history.best, history.last = outcome.evaluation, outcome.last_evaluation

@@ -198,14 +198,15 @@ class Outcome:
     def _unfinished(self) -> Harm | None:
         """Training was still under way at the end, or had hardly begun."""
         lasting = self._by_surviving()
-        if self._missing(lasting[0] if lasting else self._top) < 0.08:
+        missing = self._missing(lasting[0] if lasting else self._top)
+        if lasting and missing < 0.1:
             return None
         evidence = {"training_return": self.late.mean}
-        if self.is_improving and self._episodes is not None:
+        if self.is_improving and missing > SHORTFALL:
             return Harm(False, f"{self._reached}, and was still rising", evidence, is_large=False)
         trained, scored = (level.mean - self.start.mean for level in (self.late, self.best))
-        if scored < self.start.spread:
-            text = f"{self._reached}, less than single episodes differ by chance"
+        if scored < 0.4 * self.start.spread:
+            text = f"{self._reached}, far less than single episodes differ by chance"
             return Harm(False, text, evidence, is_large=False)
         if self._history.algo in ON_POLICY and trained < 0.4 * scored:
             text = f"{self._reached}, but in training only to {number(self.late.mean)}"
