@@ -60,8 +60,6 @@ TUNING = {
     "Kiln": {"ppo": 40_000, "a2c": 50_000, "dqn": 16_000},
     "Orchard": {"ppo": 40_000, "dqn": 16_000},
     "Puck": {"ppo": 40_000, "a2c": 60_000, "sac": 6000, "td3": 6000},
-}
-HELD_OUT = {
     "Acrobot-v1": {"ppo": 120_000},
     "FrozenLake-v1": {"q-learning": 300_000},
     "CliffWalking-v1": {"q-learning": 100_000},
@@ -70,12 +68,21 @@ HELD_OUT = {
     "Courier": {"ppo": 40_000, "dqn": 16_000},
     "Bakery": {"ppo": 40_000, "a2c": 50_000, "dqn": 16_000},
 }
-CONTINUOUS = {"Pendulum-v1", "Puck", "Broom", "Ferry"}
+HELD_OUT = {
+    "InvertedPendulum-v5": {"ppo": 40_000},
+    "MountainCarContinuous-v0": {"ppo": 100_000},
+    "CliffWalkingSlippery-v1": {"q-learning": 300_000},
+    "Balloon": {"ppo": 40_000, "a2c": 80_000, "dqn": 16_000},
+    "Hiker": {"ppo": 40_000, "reinforce": 100_000, "dqn": 16_000},
+    "Mixer": {"ppo": 60_000, "sac": 6000, "td3": 6000},
+}
+CONTINUOUS = {"Pendulum-v1", "InvertedPendulum-v5", "MountainCarContinuous-v0"}
+CONTINUOUS |= {"Puck", "Broom", "Ferry", "Mixer"}
 
 # Faults that lie in the environment, under default settings: its name, algorithms, right codes
 FAULTY_WORLDS = {
-    "tuning": [("Corridor", ("ppo", "a2c"), ["eval-gap"])],
-    "held-out": [("Turnstiles", ("ppo", "a2c"), ["eval-gap"])],
+    "tuning": [(env, ("ppo", "a2c"), ["eval-gap"]) for env in ("Corridor", "Turnstiles")],
+    "held-out": [("Airlock", ("ppo", "a2c"), ["eval-gap"])],
 }
 
 

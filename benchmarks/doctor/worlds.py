@@ -162,3 +162,53 @@ class Bakery(World):
         demand = 0.8 * demand + 0.2 * rng.random()
         self.state = [0.7 * (stock - sold) + 0.4 * action, demand]
         return 3 * sold - 0.5 * action, False
+
+
+class Airlock(Corridor):
+    cells, swapped = 4, (1,)
+
+
+class Balloon(World):
+    """Hold a height by burning or venting, against thermals."""
+
+    observation_space, action_space = readings(3), Discrete(3)
+
+    def begin(self, rng):
+        self.state = [rng.uniform(-1, 1), 0.0, rng.uniform(-1, 1)]
+
+    def move(self, action, rng):
+        height, climb, wanted = self.state
+        climb = 0.85 * climb + 0.03 * (action - 1) + 0.01 * rng.normal()
+        self.state = [min(max(height + climb, -2), 2), climb, wanted]
+        return math.exp(-4 * (height - wanted) ** 2), False
+
+
+class Hiker(World):
+    """Reach a hut before dark. Hurrying tires, and a tired walker hardly moves."""
+
+    observation_space, action_space = readings(2), Discrete(3)
+
+    def begin(self, rng):
+        self.state = [rng.uniform(0, 0.2), rng.uniform(0.5, 1)]
+
+    def move(self, action, rng):
+        way, strength = self.state
+        way += (0.0, 0.02, 0.07)[action] * strength**2
+        self.state = [way, min(max(strength + (0.2, -0.04, -0.15)[action], 0), 1)]
+        return (10.0 if way >= 1 else -0.2), way >= 1
+
+
+class Mixer(World):
+    """Blend two streams to an ordered level and warmth."""
+
+    observation_space, action_space = readings(4), Box(-1, 1, (2,))
+
+    def begin(self, rng):
+        self.state = [0.0, 0.0, *rng.uniform(-1, 1, 2).tolist()]
+
+    def move(self, action, rng):
+        (level, warmth, *ordered), (hot, cold) = self.state, action.tolist()
+        level = 0.95 * level + 0.08 * (hot + cold) + 0.01 * rng.normal()
+        warmth = 0.95 * warmth + 0.08 * (hot - cold)
+        self.state = [level, warmth, *ordered]
+        return -10 * (abs(level - ordered[0]) + abs(warmth - ordered[1])), False

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from trimtab.checks import predictions, replays, values
 from trimtab.checks.player import Episode, Player
-from trimtab.envs import habits
+from trimtab.envs import features, habits
 from trimtab.envs.interface import Interface
 from trimtab.envs.pool import Pool
 from trimtab.envs.setup import Setup, Traits, close_all, describe_spaces
@@ -23,9 +23,9 @@ _REPEATS = ("unseeded", "incomplete-reset", "shared-state")
 _PREDICTED = ("hidden-state", "useless-features")
 
 
-def examine(source: EnvSource, seconds: float, seed: int) -> Checked:
+def examine(source: EnvSource, seconds: float, seed: int, kept: list[str] | None) -> Checked:
     began = time.monotonic()
-    player = Player(_setup(source, seed), seconds)
+    player = Player(_setup(source, seed, kept), seconds)
     findings: list[Finding | None] = []
     skipped: dict[str, str] = {}
     with player.fresh() as pool, threadpool_limits(1):
@@ -54,13 +54,15 @@ def examine(source: EnvSource, seconds: float, seed: int) -> Checked:
     )
 
 
-def _setup(source: EnvSource, seed: int) -> Setup:
+def _setup(source: EnvSource, seed: int, items: list[str] | None) -> Setup:
     env = source.build()
     try:
         if is_vector(env):
             raise InputError("check takes a single environment, not a vector of them.")
-        spaces = describe_spaces(env)
-        interface = Interface(*spaces, masked=bool(Interface(*spaces).actions.choices))
+        spaces = describe_spaces(env, lenient=items is not None)
+        kept = features.kept(spaces[0], items) if items else None
+        masked = bool(Interface(*spaces, kept=kept).actions.choices)
+        interface = Interface(*spaces, masked=masked, kept=kept)
         # The old API has no other way to be seeded than through the global generators.
         old = not habits.takes_seed(getattr(env, "unwrapped", env))
         limit = max(habits.declared_limit(env) or 0, ENDLESS_LIMIT)

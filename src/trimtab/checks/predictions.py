@@ -1,5 +1,6 @@
 """Findings from what can be predicted: by the present, by the past, and by each entry."""
 
+import shlex
 from collections import Counter
 from dataclasses import dataclass
 
@@ -181,6 +182,8 @@ def useless_features(data: Transitions) -> Finding | None:
         return None
     ranking = sorted(range(width), key=lambda column: (useless[column], -relevance[column]))
     useful = [data.names[column] for column in ranking if not useless[column]]
+    kept = ",".join(name.removeprefix("observation") for name in useful)
+    flag = f" With trimtab: --features {shlex.quote(kept)}" * (0 < len(useful) <= 20)
     return Finding(
         code="useless-features",
         severity="note",
@@ -195,5 +198,5 @@ def useless_features(data: Transitions) -> Finding | None:
                 data.names[column]: round(float(relevance[column]), 4) for column in ranking
             },
         },
-        fix=Fix(text="Leave them out of the observation: learning to ignore them takes steps."),
+        fix=Fix(text=f"Leave them out: learning to ignore them takes steps.{flag}"),
     )

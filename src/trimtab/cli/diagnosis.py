@@ -8,7 +8,7 @@ import typer
 
 import trimtab
 from trimtab.cli import output
-from trimtab.cli.options import Env, EnvAgain, EnvArgs, Jobs, Json, Quiet, option
+from trimtab.cli.options import Env, EnvAgain, EnvArgs, Features, Jobs, Json, Quiet, option
 
 commands = typer.Typer()
 
@@ -17,6 +17,7 @@ commands = typer.Typer()
 def check(
     env: Env,
     env_arg: EnvArgs = None,
+    features: Features = None,
     time: Annotated[
         str, typer.Option(metavar="TIME", help="The most to spend in a slow one.")
     ] = "30s",
@@ -28,9 +29,8 @@ def check(
     from trimtab.views.findings import check_report
 
     def command() -> Any:
-        return trimtab.check(
-            env, env_args=parse_pairs(env_arg or [], "--env-arg"), time=time, seed=seed
-        )
+        args = parse_pairs(env_arg or [], "--env-arg")
+        return trimtab.check(env, env_args=args, features=features, time=time, seed=seed)
 
     result = output.run(command, as_json, live=True)
     if not as_json:

@@ -5,6 +5,7 @@ from typing import Any
 from trimtab import seeds
 from trimtab.envs import source
 from trimtab.envs.faults import Fault
+from trimtab.envs.features import items_of
 from trimtab.errors import InputError
 from trimtab.runs.findings import Checked
 from trimtab.settings.resolve import whole_number
@@ -13,7 +14,12 @@ from trimtab.views import findings
 
 
 def check(
-    env: Any, *, env_args: dict[str, Any] | None = None, time: float | str = 30, seed: int = 0
+    env: Any,
+    *,
+    env_args: dict[str, Any] | None = None,
+    features: Any = None,
+    time: float | str = 30,
+    seed: int = 0,
 ) -> Checked:
     """Probe an environment for faults, with no training.
 
@@ -26,7 +32,7 @@ def check(
     from trimtab.checks.examination import examine
 
     try:
-        return examine(found, seconds, seed)
+        return examine(found, seconds, seed, None if features is None else items_of(features))
     except Fault as fault:
         raise InputError(
             f"{found.label} cannot be played: {fault}", fault.user_traceback

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from trimtab.diagnosis.history import Episodes, History
+from trimtab.envs.steering import Objective
 from trimtab.runs import files, folder, record, snapshots
 from trimtab.runs.manifest import Manifest
 
@@ -53,10 +54,22 @@ def of_run(path: Path, manifest: Manifest | None = None) -> History:
             if history.fault.get("diverged"):
                 history.diverged_at, history.fault = int(history.fault.get("step", 0)), None
     add_tables(history, path)
-    if manifest.eval_env:  # scores on another environment do not compare with training's returns
+    if manifest.settings.get("learn_from") == "objective":
+        _follow_objective(history)
+    elif manifest.eval_env:  # scores on another environment do not compare with training's returns
         history.random_play = history.best = history.last = None
         history.series.pop("eval_return", None)
     return history
+
+
+def _follow_objective(history: History) -> None:
+    """The run did not seek the return, so it is judged by what it did seek."""
+    goal, history.objective = Objective.parse(history.objective or ""), None
+    history.random_play = history.best = history.last = history.episodes = None
+    for name in ("episode_return", "eval_return"):
+        history.series.pop(name, None)
+    if found := history.series.get(f"info/{goal.key}"):
+        history.add("episode_return", found.steps, goal.sign * found.values)
 
 
 def _command(path: Path, manifest: Manifest) -> str | None:

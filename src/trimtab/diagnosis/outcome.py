@@ -19,7 +19,10 @@ BINS = 20
 SB3_WINDOW = 100  # the episodes in each of its means
 _MEDIAN_JITTER = 0.67 * 1.8  # a second difference has a deviation of 1.4 to 2.4, as windows overlap
 COLLAPSE = 0.6  # of the gain over random play
-SHORTFALL, LARGE_SHORTFALL = 0.3, 0.6  # of the way from random play to what the best episodes show to be possible
+SHORTFALL, LARGE_SHORTFALL = (
+    0.3,
+    0.6,
+)  # of the way from random play to what the best episodes show to be possible
 
 
 class Level(NamedTuple):
@@ -69,7 +72,9 @@ class Outcome:
         self.final = Level.scored(history.last) if history.last else self._evaluated()
         self.best = Level.scored(history.best) if history.best else self.final
         self.peak, self.peak_step = self._peak()
-        self.harm = self._collapse() or self._nothing_learned() or self._shortfall() or self._unfinished()
+        self.harm = (
+            self._collapse() or self._nothing_learned() or self._shortfall() or self._unfinished()
+        )
         if self.harm:
             self.harm.evidence |= {"return": self.final.mean, "start_return": self.start.mean}
 
@@ -179,7 +184,8 @@ class Outcome:
         if self.has_eval_gap and self.late.above(self.best):
             text = f"{self._reached}, but to {number(self.late.mean)} with exploration noise"
             return Harm(False, text, {"training_return": self.late.mean})
-        for possible, proof in filter(None, (self._by_surviving(), self._by_best_episodes())):
+        proofs = self._by_surviving(), self._by_finishing(), self._by_best_episodes()
+        for possible, proof in filter(None, proofs):
             if (missing := self._missing(possible)) > SHORTFALL:
                 text, evidence = f"{self._reached}, though {proof}", {"possible_return": possible}
                 return Harm(False, text, evidence, missing > LARGE_SHORTFALL)
@@ -199,7 +205,7 @@ class Outcome:
         """Training was still under way at the end, or had hardly begun."""
         lasting = self._by_surviving()
         missing = self._missing(lasting[0] if lasting else self._top)
-        if lasting and missing < 0.1:
+        if missing < 0.15:
             return None
         evidence = {"training_return": self.late.mean}
         if self.is_improving and missing > SHORTFALL:
@@ -208,8 +214,9 @@ class Outcome:
         if scored < 0.4 * self.start.spread:
             text = f"{self._reached}, far less than single episodes differ by chance"
             return Harm(False, text, evidence, is_large=False)
-        if self._history.algo in ON_POLICY and trained < 0.4 * scored:
-            text = f"{self._reached}, but in training only to {number(self.late.mean)}"
+        if not self._has_risen or (self._history.algo in ON_POLICY and trained < 0.4 * scored):
+            early, late = number(self._stretch(0, 0.1).mean), number(self.late.mean)
+            text = f"{self._reached}, but in training it only went from {early} to {late}"
             return Harm(False, text, evidence, is_large=False)
         return None
 
@@ -234,6 +241,16 @@ class Outcome:
             longest *= 2  # no episode has met the limit yet
         possible = float(longest * returns.sum() / lengths.sum())
         return possible, f"lasting {longest:,.0f} steps would pay about {number(possible)}"
+
+    def _by_finishing(self) -> tuple[float, str] | None:
+        """Where episodes that end pay clearly more than those that run out of time."""
+        if self._episodes is None:
+            return None
+        ended, cut = (self.curve.values[self._episodes.terminated == flag] for flag in (1, 0))
+        if min(len(ended), len(cut)) < 5 or ended.mean() - cut.mean() < ended.std() + cut.std():
+            return None
+        possible = float(np.quantile(ended, 0.75))
+        return possible, f"episodes that finish in time pay about {number(possible)}"
 
     def _by_best_episodes(self) -> tuple[float, str]:
         """What the best episodes paid, less what luck alone adds to an episode."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from trimtab.diagnosis import doctor
 from trimtab.diagnosis.history import History
+from trimtab.envs.steering import Objective
 from trimtab.runs.findings import Diagnosis
 from trimtab.views import charts, findings, run_charts
 from trimtab.views.reference import spelled
@@ -83,7 +84,7 @@ def _parts(shown: list[Shown], motion: bytes | str | None) -> dict[str, Any]:
         for each in findings.told(diagnosis.findings, diagnosis.command, history.is_own):
             metric, step = each.finding.metric or "episode_return", each.finding.step
             cards.append((run[1], each, run_charts.metric([run], metric, step) or run_charts.returns([run])))
-    objectives = [f"info/{h.objective.removeprefix('min:')}" for *_, h in runs if h.objective]
+    objectives = [f"info/{Objective.parse(h.objective).key}" for *_, h in runs if h.objective]
     names = dict.fromkeys([*objectives, *list(run_charts.TITLES)[1:]])
     spreads = [
         (name, figure)

@@ -14,7 +14,6 @@ RULES = (
     Rule(
         "exploration-too-low", exploration.too_low, (*ON_POLICY, "td3", "dqn", "q-learning"), _ALL
     ),
-    Rule("sparse-reward", task.sparse_reward, None, (*_ALL, "reward-scale", "observation-scale")),
     Rule("observation-scale", scales.observations, NETWORKS, _ALL),
     Rule("updates-too-small", updates.too_small, None, ("too-random", *_CRITIC, *_RETURNS)),
     Rule("reward-scale", scales.rewards, NETWORKS, _ALL),
@@ -26,6 +25,7 @@ RULES = (
     Rule("q-overestimation", values.overestimation, REPLAY, ("critic-not-learning", *_POLICY)),
     Rule("critic-unstable", values.unstable, NETWORKS, (*_CRITIC, *_POLICY)),
     Rule("critic-not-learning", values.not_learning, NETWORKS, _POLICY),
+    Rule("sparse-reward", task.sparse_reward, None, _ALL),
     Rule("entropy-collapse", exploration.collapse, _STOCHASTIC, _POLICY),
     Rule("performance-collapse", returns.collapse, None, ("eval-gap", "action-saturation")),
     Rule("eval-gap", returns.eval_gap),

@@ -5,6 +5,7 @@ import numpy as np
 from trimtab.diagnosis.history import Episodes, Lacking
 from trimtab.diagnosis.outcome import Level
 from trimtab.diagnosis.rule import Patient, Suspicion
+from trimtab.envs.steering import Objective
 from trimtab.wording import number
 
 RARE = 0.01  # of the episodes
@@ -54,7 +55,7 @@ def misdirected(patient: Patient) -> tuple[str, Suspicion] | None:
     """The return rose and the objective did not: the code for how, and the evidence."""
     history, outcome = patient.history, patient.outcome
     wanted = history.objective or "is_success"
-    key, sign = wanted.removeprefix("min:"), -1 if wanted.startswith("min:") else 1
+    key, sign = (goal := Objective.parse(wanted)).key, goal.sign
     if f"info/{key}" not in history or not outcome.late.above(outcome.start, 3):
         return None
     objective, lengths = history[f"info/{key}"], history["episode_length"]

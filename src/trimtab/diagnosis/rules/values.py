@@ -66,7 +66,9 @@ def unstable(patient: Patient) -> Suspicion | None:
             f" from {rough(loss.values.min())} to {rough(loss.values.max())}"
         )
         evidence = {CRITIC_RATE: rate, "value_loss": loss.values.max()}
-        return Suspicion(seen, evidence, advice, _steadier(patient), "value_loss")
+        return Suspicion(
+            seen, evidence, advice, _steadier(patient), "value_loss", None, rate >= 0.1
+        )
     if history.algo in ON_POLICY:
         explained = history["explained_variance"].part(0.2)
         wrong = float((explained.values < -0.5).mean())
