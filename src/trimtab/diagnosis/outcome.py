@@ -190,6 +190,9 @@ class Outcome:
                 text, evidence = f"{self._reached}, though {proof}", {"possible_return": possible}
                 return Harm(False, text, evidence, missing > LARGE_SHORTFALL)
         gain = final.mean - start.mean
+        if self.best.above(final) and gain < (1 - SHORTFALL) * (self.best.mean - start.mean):
+            text = f"{self._reached}, but ended at {number(final.mean)}"
+            return Harm(False, text, {"peak_return": self.best.mean}, is_large=False)
         if gain > 2 * start.spread > 0 and final.spread > max(start.spread, 0.35 * gain):
             text = f"{self._reached}, but single episodes still differ by {number(final.spread)}"
             return Harm(False, text, {"return_std": final.spread}, is_large=False)
