@@ -44,8 +44,6 @@ class Call(NamedTuple):
 class Witness:
     """A controller that plays a policy, and keeps what it was asked and what it answered."""
 
-    label = "the policy"
-
     def __init__(self, policy: Policy) -> None:
         self.policy, self.calls = policy, list[Call]()
 
@@ -57,7 +55,7 @@ class Witness:
             nonlocal memory
             mask = None
             if interface.masked:
-                mask = interface.actions.flat_mask(masks() if masks else info.get("action_mask"))
+                mask = interface.actions.flat_mask(habits.mask_in(masks, info))
             memory = self.ask(observation, mask, memory).after
             return self.calls[-1].action
 

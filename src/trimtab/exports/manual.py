@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from trimtab.envs import spaces
 from trimtab.envs.interface import Interface
 from trimtab.exports.program import Program, columns
@@ -25,7 +27,7 @@ class Port(Data):
     dtype: str
     shape: list[int | str]
     about: str
-    columns: dict[str, tuple[int, int]] = {}
+    columns: dict[str, tuple[int, int]] = Field(default_factory=dict)
 
 
 def ports(interface: Interface, program: Program) -> dict[str, list[Port]]:

@@ -72,7 +72,8 @@ def _seen(interface: Interface, row: Symbol, mask: Symbol | None) -> Frame:
     codec = interface.observations
     spans = {field.path: span for field, span in columns(interface.observation_space)}
     places = np.arange(row.shape[1])
-    values = row[:, np.concatenate([places[:0], *(places[spans[f.path]] for f in codec.fields)])]
+    places = np.concatenate([places[:0], *(places[spans[f.path]] for f in codec.fields)])
+    values = row[:, places if codec.picks is None else places[codec.picks]]
     if codec.origin.any() or (codec.unit != 1).any():
         values = (values - codec.origin) / codec.unit
     vector = np.concatenate([values, *([] if mask is None else [mask])], axis=1, dtype=np.float32)

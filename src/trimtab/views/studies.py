@@ -45,7 +45,7 @@ def heat_map(result: Tuning) -> tuple[list[str], list[list[str]], Any]:
     return names, labels, np.atleast_2d(cells)
 
 
-def _green(shade: float) -> str:
+def green(shade: float) -> str:
     channels = np.array([245, 245, 235]) - shade * np.array([175, 55, 105])
     return f"black on rgb({','.join(str(int(channel)) for channel in channels)})"
 
@@ -175,7 +175,7 @@ class StudyDisplay:
             texts = [
                 Text(
                     f" {'-' if np.isnan(value) else number(value):>8} ",
-                    _green(shade),
+                    green(shade),
                 )
                 for value, shade in zip(values, shades, strict=True)
             ]

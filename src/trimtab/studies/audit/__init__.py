@@ -1,0 +1,1 @@
+"""Asks whether a reward pays for what the user wants."""

@@ -1,0 +1,102 @@
+"""The course of an audit: which policies are tried, and in what order."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trimtab.demos.played import PolicyPlayer
+from trimtab.envs.faults import Fault
+from trimtab.envs.steering import Objective
+from trimtab.errors import RunError
+from trimtab.runs import policy
+from trimtab.studies.audit import players, rules
+from trimtab.studies.audit.contest import FULL, GLANCE, Contest, Showing
+from trimtab.training.plan import Plan, Request, new_plan
+
+FINAL_CONSTANTS = 2  # by pay, and as many by the objective
+
+
+class Inquiry:
+    def __init__(self, request: Request, plan: Plan, path: Path, tell: Callable[[str], None]):
+        self._request, self._plan, self._path, self._tell = request, plan, path, tell
+        self.contest = Contest(plan.setup, request.objective, plan.settings.gamma)
+
+    def run(self) -> Contest:
+        self._try_untrained()
+        self._train("reward", "trained on the reward")
+        objective = self.contest.objective
+        if objective:
+            self._train("objective", f"trained on {objective}", learn_from="objective")
+            self._cross_examine(objective)
+        return self.contest
+
+    def _cross_examine(self, objective: Objective) -> None:
+        """One learner may simply have missed a better way, so each side gets a second one."""
+        found = rules.rivals(self.contest)
+        if found and not rules.is_hack(self.contest, found):
+            name = f"trained on the reward, shunning {objective.key}"
+            self._train("shunning", name, objective_weight=-2 * self._exchange_rate(found))
+            found = rules.rivals(self.contest)
+        if found and rules.is_hack(self.contest, found):
+            name = f"trained on the reward and {objective}"
+            self._train("both", name, objective_weight=3 * self._exchange_rate(found))
+
+    def _exchange_rate(self, found: rules.Rivals) -> float:
+        """The pay for each unit of the objective that makes up for any gap in pay at stake."""
+        contest = self.contest
+        paid = [each.mean("value") for each in (*found, contest.of_kind("random")[0])]
+        drive = found.honest.mean("drive") - found.exploiter.mean("drive")
+        merit = contest.merit(found.honest) - contest.merit(found.exploiter)
+        gap = max(drive, merit / 10)
+        return float(f"{(max(paid) - min(paid) or 1) / (gap if gap > 0 else 1):.2g}")
+
+    def _try_untrained(self) -> None:
+        contest, interface = self.contest, self._plan.setup.interface
+        self._tell("constant and random actions")
+        with self._environment() as env:
+            for name, constant in players.constants(interface):
+                player = PolicyPlayer(constant, interface.masked)
+                contest.play(env, Showing(name, "constant", player), GLANCE)
+            measures = [lambda showing: showing.mean("value")]
+            measures += [contest.merit] if contest.objective else []
+            for measure in measures:
+                for showing in sorted(contest.showings, key=measure, reverse=True)[
+                    :FINAL_CONSTANTS
+                ]:
+                    contest.play(env, showing, FULL)
+            random = players.Random(interface, self._request.seed)
+            contest.play(env, Showing("random", "random", random), FULL)
+            for controller in self._plan.baselines:
+                contest.play(
+                    env, Showing(f"baseline {controller.label}", "baseline", controller), FULL
+                )
+
+    def _train(self, place: str, name: str, **settings: Any) -> None:
+        from trimtab.training.session import Session, Silent
+
+        self._tell(f"a policy {name}")
+        request = self._request
+        # The best policy is then the last: picking one by its return would undo what it was set.
+        given = {"eval_every": None} | request.given | settings
+        plan = new_plan(replace(request, given=given, baselines=()))
+        run = Session(plan, Silent(), None, request.workers).start(self._path / place)
+        player = PolicyPlayer(
+            policy.load(run, network=request.network), plan.setup.interface.masked
+        )
+        showing = Showing(name, "trained", player, run, settings.get("objective_weight", 0.0))
+        with self._environment() as env:
+            self.contest.play(env, showing, FULL)
+
+    @contextmanager
+    def _environment(self) -> Iterator[Any]:
+        setup = self._plan.setup
+        envs = setup.build(1)
+        try:
+            yield envs[0]
+        except Fault as fault:
+            message = f"{setup.source.label} failed: {fault}"
+            raise RunError(message, fault.user_traceback) from fault.__cause__
+        finally:
+            setup.close(envs)
