@@ -71,10 +71,11 @@ def audit(
         notes.append(f"The environment gives {SUCCESS}, so that is the objective.")
     usual = COMPILED_STEPS if plan.manifest.compiled else STEPS
     usual = OFF_POLICY_STEPS if plan.manifest.algo in ("sac", "td3") else usual
-    request = replace(request, steps=request.steps or usual, algo=plan.manifest.algo)
+    budget = request.steps or usual
+    request = replace(request, steps=budget, algo=plan.manifest.algo)
 
     path, display = folder.create(place, f"{request.env.label}-audit"), StudyDisplay(quiet)
-    display.note(f"Auditing {request.env.label}, with {request.algo} for {request.steps:,} steps")
+    display.note(f"Auditing {request.env.label}, with {request.algo} for {budget:,} steps")
     contest = Inquiry(request, plan, path, lambda text: display.note(f"  trying {text}")).run()
     findings, exploiter = verdicts.judge(contest)
     if exploiter and exploiter.run is None and isinstance(exploiter.player, PolicyPlayer):
@@ -84,9 +85,9 @@ def audit(
     ranked = sorted(contest.finalists, key=lambda showing: -showing.mean("value"))
     result = Audit(
         env=request.env.label,
-        objective=request.objective and str(request.objective),
+        objective=str(request.objective) if request.objective else None,
         algo=request.algo,
-        steps=request.steps,
+        steps=budget,
         gamma=contest.gamma,
         findings=findings,
         skipped={},
@@ -117,5 +118,5 @@ def _contender(contest: Contest, showing: Showing) -> Contender:
         terminated=showing.mean("terminated"),
         conduct=f"{acts}; it {conduct.endings(showing)}",
         terms=showing.term_values,
-        run=showing.run and str(showing.run),
+        run=str(showing.run) if showing.run else None,
     )

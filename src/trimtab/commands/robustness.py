@@ -114,7 +114,7 @@ def robustness(
         for cell in cells:
             label = f"{each.name} at {heat_maps.spelled(cell)}"
             matches.append(grids.Match(label, _pinned(each.varied, cell), each.player, numbers))
-    played, text = [], objective or first.manifest.objective
+    played, text = list[Played](), objective or first.manifest.objective
     goal = None if text is None else Objective.parse(text)
     with heat_maps.counting(len(matches), quiet) as advance:
         for result in grids.play_all(matches, count):
@@ -134,7 +134,7 @@ def robustness(
         env=first.reference.source.label,
         axes=axes,
         measure=measure,
-        objective=goal and str(goal),
+        objective=str(goal) if goal else None,
         tolerance=tolerance,
         episodes=len(numbers),
         policies=[subject for subject, _ in judged],
@@ -164,6 +164,7 @@ def _wanted(vary: Any) -> dict[str, Any]:
 
 
 def _axis(name: str, given: Any, points: Any, env: EnvSource) -> list[Number]:
+    listed: list[Any] | None
     if isinstance(given, str):
         listed = None if ":" in given else [f"{value}:{value}" for value in given.split(",")]
     else:
@@ -248,5 +249,6 @@ class _Judge(NamedTuple):
         breaks = breakage.where(self.axes, np.reshape(broken, [*map(len, self.axes.values())]))
         if home.mean() <= floor:
             breaks = "has nothing to lose: where it was trained, it does no better than random play"
-        named = {"name": entrant.name, "run": None, "trained": trained}
-        return Subject(**named, reference=reference, breaks=breaks), grid
+        return Subject(
+            name=entrant.name, run=None, trained=trained, reference=reference, breaks=breaks
+        ), grid

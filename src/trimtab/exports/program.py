@@ -68,7 +68,7 @@ def laid_out(space: Description, leaves: list[Array]) -> Array:
     return np.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], axis=1, dtype=dtype)
 
 
-def _seen(interface: Interface, row: Symbol, mask: Symbol | None) -> Frame:
+def _seen(interface: Interface, row: Array, mask: Array | None) -> Frame:
     codec = interface.observations
     spans = {field.path: span for field, span in columns(interface.observation_space)}
     places = np.arange(row.shape[1])

@@ -76,7 +76,7 @@ class Symbol(NDArrayOperatorsMixin):
             source, order = self.operands[0], [self.options["axes"][axis] for axis in axes]
         return source if order == sorted(order) else Symbol("transpose", value, source, axes=order)
 
-    def clip(self, low: Any, high: Any) -> Any:
+    def clip(self: Any, low: Any, high: Any) -> Any:
         return np.minimum(np.maximum(self, low), high)
 
     def argmax(self, axis: int, keepdims: bool = False) -> "Symbol":

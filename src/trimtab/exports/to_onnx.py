@@ -89,7 +89,8 @@ class _Graph:
                 if symbol.op == "dense":
                     return node("Gemm", *x, *weights, transB=1)
                 return node("Conv", *x, *weights, strides=options["stride"])
-        return node(_SAME[symbol.op], *x, **{name: int(value) for name, value in options.items()})
+        attributes: Any = {name: int(value) for name, value in options.items()}
+        return node(_SAME[symbol.op], *x, **attributes)
 
 
 def serialised(program: Program, about: dict[str, Any]) -> bytes:

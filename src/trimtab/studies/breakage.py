@@ -33,7 +33,9 @@ def merits(played: Played, measure: Measure, objective: Objective | None) -> Arr
     """Each episode's worth, of which more is better."""
     if measure == "success":
         return (played.values_of(SUCCESS) > 0).astype(float)
-    return np.array(played.merits(objective if measure == "objective" else None))
+    if measure == "return" or objective is None:
+        return np.array(played.returns)
+    return objective.sign * np.nan_to_num(played.values_of(objective.key), posinf=0, neginf=0)
 
 
 def floor(random_play: Evaluation | None, measure: Measure, objective: Objective | None) -> float:

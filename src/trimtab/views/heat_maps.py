@@ -41,7 +41,9 @@ class _Reading:
         self.title += ", %" * (result.measure == "success")
         self.scale = 100 if result.measure == "success" else 1
         means = [self.numbers(cell)[0] for cell in result.grid]
-        self.low, self.high = (0, 100) if self.scale == 100 else (min(means), max(means))
+        ends = [0.0, 100.0] if self.scale == 100 else means
+        self.low: float = min(ends)
+        self.high: float = max(ends)
 
     def numbers(self, score: Scored) -> list[float]:
         """The mean, and the ends of its interval."""

@@ -25,10 +25,10 @@ def actions(codec: ActionCodec, showing: Showing, unlike: Showing | None = None)
         spread = np.concatenate([taken, other]).std(axis=0) + 1e-12
         order = np.argsort(-np.abs(taken.mean(axis=0) - other.mean(axis=0)) / spread, kind="stable")
     chosen = sorted(order[:MOST_ENTRIES])
-    return ", and ".join(_entry(*entries[i], taken[:, i], len(entries) == 1) for i in chosen)
+    return ", and ".join(_entry(taken[:, i], len(entries) == 1, *entries[i]) for i in chosen)
 
 
-def _entry(field: Field, place: int, taken: Array, alone: bool) -> str:
+def _entry(taken: Array, alone: bool, field: Field, place: int) -> str:
     name = "the action" if alone else field.entry_name("action", place)
     if field.is_integer:
         options, counts = np.unique(taken, return_counts=True)

@@ -31,7 +31,7 @@ def of(infos: Sequence[Any], rewards: Sequence[float]) -> dict[str, Array]:
             groups[group][name] = paid
     if DECLARED in groups:
         return groups[DECLARED]
-    for group in groups.values():
-        if np.allclose(sum(group.values()), rewards, 1e-4, 1e-6):
-            return group
+    for found in groups.values():
+        if np.allclose(sum(found.values()), rewards, 1e-4, 1e-6):
+            return found
     return {name: paid for name, paid in groups[""].items() if name.startswith("reward_")}
