@@ -55,6 +55,7 @@ def out_of_bounds(interface: Interface, episodes: list[Episode]) -> Finding | No
         np.concatenate([getattr(f, end) for f in codec.fields]).astype(float)
         for end in ("low", "high")
     )
+    low, high = (low, high) if codec.picks is None else (low[codec.picks], high[codec.picks])
     slack = 1e-5 * np.abs(values)
     counts = ((values + slack < low) | (values - slack > high)).sum(axis=0)
     if not counts.any():

@@ -17,7 +17,7 @@ PATTERN = "*tfevents*"
 MAX_BYTES = 4_000_000_000
 _HEADER, _FOOTER = 12, 4  # a length and its checksum; the data's checksum
 _STEP_AT = 9  # after the time
-_TABLE = re.compile(rb"\|param\|value\|\n\|-\|-\|((?:\n\|[^\n]*\|)+)")
+_TABLE = re.compile(rb"\|param\|value\|\n\|-\|-\|((?:\n\|[^\x00-\x1f]*\|)+)")
 
 
 class Events:

@@ -1,0 +1,97 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from support import ROOT
+
+import trimtab
+from trimtab.diagnosis import reading
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_episodes_match_gymnasiums_own_count(mode):
+    envs = gym.make_vec("CartPole-v1", 3, "sync", {"autoreset_mode": mode}, [gym.wrappers.RecordEpisodeStatistics])
+    envs.action_space.seed(0)
+    observation, _ = envs.reset(seed=0)
+    with trimtab.Recorder("run", envs, quiet=True) as recorder:
+        for _ in range(400):
+            action = envs.action_space.sample()
+            following, *outcome, _ = envs.step(action)
+            recorder.step(observation, action, *outcome)
+            observation = following
+    episodes = reading.read(Path("run")).episodes
+    assert sorted(episodes.lengths) == sorted(n for env in envs.envs for n in env.length_queue)
+    np.testing.assert_array_equal(episodes.returns, episodes.lengths)
+
+
+def test_a_loop_with_huge_observations_is_told_so(capsys):
+    rng = np.random.default_rng(0)
+    recorder = trimtab.Recorder("run", algo="ppo", gamma=0.99)
+    for step in range(1, 6001):
+        seen = {"near": rng.normal(size=2), "far": 5000 + rng.normal(size=1)}
+        recorder.step(seen, 0, rng.normal(), False, step % 20 == 0)
+        if step % 500 == 0:
+            truth = rng.normal(size=64)
+            recorder.update(values=truth / 2, returns=truth, advantages=truth, entropy=0.5)
+    first = recorder.close().findings[0]
+    assert (first.code, first.evidence["name"]) == ("observation-scale", "observation[2]")
+    assert "observation-scale" in capsys.readouterr().err
+    assert reading.read(Path("run"))["explained_variance"].median() == pytest.approx(0.75)
+    with pytest.raises(trimtab.InputError, match="already holds"):
+        trimtab.Recorder("run")
+
+
+def test_a_batch_of_another_size_is_refused():
+    with trimtab.Recorder(quiet=True) as recorder:
+        recorder.step([0], 0, 1.0, False)
+        with pytest.raises(trimtab.InputError, match="2 rewards"):
+            recorder.step([[0], [0]], [0, 0], [1, 1], [False, False])
+
+
+@pytest.mark.extras
+def test_the_pytorch_example():
+    words = [sys.executable, ROOT / "examples/torch_loop.py", "0.3"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    assert "[updates-too-large]" in done.stderr
+
+
+@pytest.mark.extras
+def test_stable_baselines3_with_the_callback_and_without():
+    from stable_baselines3 import PPO
+
+    settings = {"learning_rate": 1e-7, "n_steps": 512, "n_epochs": 2, "gamma": 0.98, "seed": 0}
+    model = PPO("MlpPolicy", "CartPole-v1", tensorboard_log="logs", **settings)
+    callback = trimtab.SB3Callback(quiet=True)
+    model.learn(5000, callback=callback)
+    model.logger.close()
+    assert callback.diagnosis.findings[0].code == "updates-too-small"
+
+    history = reading.read(Path("logs/PPO_1"))
+    assert history.settings["gamma"] == 0.98
+    assert history.episodes.returns.tolist() == model.env.envs[0].get_episode_rewards()
+    assert {"actions", "advantages", "inputs"} <= history.samples[-1].keys()
+    assert "observation-scale" not in trimtab.doctor("logs").skipped
+
+    callback.path.rename("elsewhere")
+    alone = trimtab.doctor("logs")
+    assert alone.findings[0].code == "updates-too-small"
+    assert "observation-scale" in alone.skipped
+
+
+@pytest.mark.extras
+def test_the_callback_on_an_off_policy_model_behind_a_normaliser():
+    from stable_baselines3 import SAC
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    envs = VecNormalize(make_vec_env("Pendulum-v1", 2, seed=0))
+    model = SAC("MlpPolicy", envs, learning_starts=1150, batch_size=8, seed=0)
+    model.learn(1200, callback=trimtab.SB3Callback("run", quiet=True))
+    history = reading.read(Path("run"))
+    real = [total for env in envs.venv.envs for total in env.get_episode_rewards()]
+    np.testing.assert_allclose(sorted(history.episodes.returns), sorted(real), 1e-4)
+    assert (history.algo, history.episodes.terminated.any()) == ("sac", False)
+    assert "temperature" in history
