@@ -6,6 +6,7 @@ import numpy as np
 
 from trimtab.arrays import Array, namespace
 from trimtab.tasks import robot
+from trimtab.tasks.task import Controller
 
 _DIRECTIONS = np.radians(np.linspace(-100, 100, 41), dtype=np.float32)
 _OFFSETS = robot.RAYS - _DIRECTIONS[:, None]
@@ -14,18 +15,18 @@ _AHEAD = len(_DIRECTIONS) // 2
 
 
 class Gains(NamedTuple):
-    """The defaults come from `benchmarks/tasks.py tune-reactive`."""
+    """The defaults come from `benchmarks/reactive_gains.py`."""
 
-    clearance: float = 0.35  # half the width of the lane that must be free
-    look_ahead: float = 2.0
-    goal_weight: float = 1.0
-    straight_weight: float = 0.2
-    steering: float = 1.0
-    damping: float = 0.1
-    stop_distance: float = 0.3
-    speed_per_metre: float = 0.7
-    slow_in_turns: float = 0.5
-    creep: float = 0.1
+    clearance: float = 0.296  # half the width of the lane that must be free
+    look_ahead: float = 2.866
+    goal_weight: float = 0.399
+    straight_weight: float = 0.333
+    steering: float = 1.738
+    damping: float = 0.139
+    stop_distance: float = 0.685
+    speed_per_metre: float = 1.815
+    slow_in_turns: float = 0.605
+    creep: float = 0.097
 
 
 TUNED = Gains()
@@ -47,6 +48,14 @@ def continuous(observation: Array, gains: Gains = TUNED) -> Array:
     return xp.stack([throttle, steering]).astype(np.float32)
 
 
-def discrete(observation: Array) -> int:
-    """The nearest of the discrete commands."""
-    return int(np.square(robot.DISCRETE_COMMANDS - continuous(observation)).sum(axis=1).argmin())
+def discrete() -> Controller:
+    """Takes the nearest discrete command, and makes up for the difference in the next ones."""
+    owed = np.zeros(2)
+
+    def control(observation: Array) -> int:
+        wanted = continuous(observation) + owed
+        nearest = int(np.square(robot.DISCRETE_COMMANDS - wanted).sum(axis=1).argmin())
+        owed[:] = wanted - robot.DISCRETE_COMMANDS[nearest]
+        return nearest
+
+    return control

@@ -145,7 +145,7 @@ class RobotNav(Task):
     def baselines(self) -> dict[str, Callable[[], Controller]]:
         from trimtab.tasks import reactive
 
-        return {"reactive": lambda: reactive.continuous if self.continuous else reactive.discrete}
+        return {"reactive": (lambda: reactive.continuous) if self.continuous else reactive.discrete}
 
     def draw(self, state: State) -> Array:
         margin = 0.12

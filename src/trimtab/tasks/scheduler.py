@@ -152,9 +152,9 @@ class Scheduler(Task):
             return int(np.lexsort((times, lengths >= self.capacity))[0])
 
         return {
-            "round-robin": round_robin,
-            "shortest-queue": lambda: shortest_queue,
             "earliest-finish": lambda: earliest_finish,
+            "shortest-queue": lambda: shortest_queue,
+            "round-robin": round_robin,
         }
 
     def draw(self, state: State) -> Array:

@@ -63,7 +63,7 @@ class Task(gym.Env[Any, Any], ABC):
     @property
     @abstractmethod
     def baselines(self) -> dict[str, Callable[[], Controller]]:
-        """Classical controllers by name. Call one anew for each episode."""
+        """Classical controllers by name, the best first. Call one anew for each episode."""
 
     def _refuse_beside(self, given: str, *unused: str) -> None:
         for name in unused:
