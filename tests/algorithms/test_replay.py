@@ -44,7 +44,9 @@ def test_sampled_frames_are_the_ones_that_were_stored(end_chance, glitch_chance)
     buffer, add = replay.blank(), jax.jit(replay.add)
     for time in range(0, steps, 4):
         buffer = add(buffer, segment.at(slice(time, time + 4)))
-    batch = jax.jit(lambda b: replay.sample(b, np.arange(200, dtype=np.int32), settings))(buffer)
+    batch = jax.jit(
+        lambda b: replay.sample(b, np.arange(200, dtype=np.int32), settings, settings.n_steps)
+    )(buffer)
 
     rows = np.asarray(batch.reward, int)
     ended = Columns.of(interface, segment).truncated.ravel()[rows] > 0

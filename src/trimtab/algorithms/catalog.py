@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 MAX_COMBINATIONS = 10_000
 MAX_TABLE_CELLS = 20_000_000
 # With noisy rewards a table needs hundreds of visits to each cell, and PPO is surer. Gymnasium's
-# own tasks are known to do with fewer.
-SMALL_TABLE_CELLS, WELL_KNOWN_TABLE_CELLS = 500, 5000
+# tasks and ours are known to do with fewer.
+SMALL_TABLE_CELLS, WELL_KNOWN_TABLE_CELLS = 500, 50_000
 
 _LEARNERS: dict[str, tuple[str, Style]] = {
     "q-learning": ("q_learning.QLearning", "choices"),

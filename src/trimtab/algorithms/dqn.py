@@ -44,6 +44,9 @@ class DQN(OffPolicy):
     def acting_params(self, state: State) -> Array:
         return state.networks.online.params
 
+    def networks_with(self, networks: Networks, policy: Array) -> Networks:
+        return Networks(Trainee.of(policy), policy.copy())
+
     def schedule(self, step: Array, progress: Array) -> Cues:
         cues, every = super().schedule(step, progress), self.settings.target_update_interval
         return cues._replace(
@@ -71,17 +74,18 @@ class DQN(OffPolicy):
         return _pick(rated, self._legal_q(online, frame).argmax(axis=1))
 
     def learn(
-        self, networks: Networks, batch: Batch, noise: Array
+        self, networks: Networks, batch: Batch, noise: Array, shown: Batch | None
     ) -> tuple[Networks, dict[str, Array]]:
         s = self.settings
         target, clipped = self.target(batch, self.next_value(networks, batch.next_frame))
 
-        def loss(params: list[Array]) -> tuple[Array, Array]:
+        def loss(params: list[Array]) -> tuple[Array, tuple[Array, Array]]:
             q = _pick(self._q(params, batch.frame), self.head().index(batch.action))
-            return jnp.vdot(optax.huber_loss(q, target), batch.weight), q
+            value_loss = jnp.vdot(optax.huber_loss(q, target), batch.weight)
+            return self.guided(value_loss, params, shown), (value_loss, q)
 
         params = self.actor.network.unpack(networks.online.params)
-        (value, q), gradient = jax.value_and_grad(loss, has_aux=True)(params)
+        gradient, (value, q) = jax.grad(loss, has_aux=True)(params)
         rate = s.learning_rate * self.cues.lr_factor
         online, norm = networks.online.descend(gradient, rate, s.max_grad_norm)
         return networks._replace(online=online), self.value_report(

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -13,7 +13,7 @@ import numpy as np
 from trimtab import compiling
 from trimtab.arrays import Array, Tree
 from trimtab.envs.interface import Interface
-from trimtab.envs.segment import Segment
+from trimtab.envs.segment import Columns, Segment
 from trimtab.nets.actor import Actor
 from trimtab.nets.heads import Head
 from trimtab.settings.schema import NetworkSettings, Settings
@@ -30,6 +30,9 @@ class Cues(NamedTuple):
     learning: Array = 1.0  # 0 during a warm-up
     sync_target: Array = 0.0
     reward_size: Array = 1.0
+    acting: Array = 1.0  # 0 while only a critic learns, beside a policy that is good already
+    cloning: Array = 0.0  # the weight of the cloning loss
+    draw: Array = 0.0  # a whole number that differs from segment to segment
 
 
 class Context(NamedTuple):
@@ -37,6 +40,7 @@ class Context(NamedTuple):
 
     numbers: Array  # the cues, then every setting that is a float
     scaling: Array
+    guidance: Any = None  # a `Guidance`, if there are demonstrations
 
 
 class Report(NamedTuple):
@@ -55,6 +59,8 @@ class Learner(ABC):
     on_policy: ClassVar[bool] = False
     cues: Cues
     scaling: Array
+    guidance: Any
+    has_policy = False  # the run began with one, so it needs no random play
 
     def __init__(
         self, settings: Any, interface: Interface, custom: Callable[..., Any] | None = None
@@ -97,6 +103,18 @@ class Learner(ABC):
         self, context: Context, state: Tree, segment: Segment, draws: Tree
     ) -> tuple[Tree, Report]:
         """Learn from one segment."""
+
+    @abstractmethod
+    def with_policy(self, state: Tree, params: Array) -> Tree:
+        """The state with another policy, given as `deployed_params` gives one."""
+
+    def renewed(self, params: Array, given: Collection[str]) -> Array:
+        """An earlier run's policy, under the `given` settings that say how a policy begins."""
+        return params
+
+    def primed(self, state: Tree, scaling: Array, shown: Columns, rewarded: bool) -> Tree:
+        """The state of a clone of these steps, made ready to go on learning."""
+        return state
 
     def draws(self, rng: np.random.Generator, segments: int) -> Tree:
         """All the randomness of that many updates, each array with one row for each."""
@@ -155,6 +173,7 @@ class Learner(ABC):
         bound, n = copy.copy(self), len(Cues._fields)
         numbers = jnp.unstack(context.numbers)
         bound.cues, bound.scaling = Cues(*numbers[:n]), context.scaling
+        bound.guidance = context.guidance
         bound.settings = self.settings.model_copy(
             update=dict(zip(self._floats, numbers[n:], strict=True))
         )

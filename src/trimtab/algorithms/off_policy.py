@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from trimtab.algorithms import formulas
+from trimtab.algorithms import formulas, guidance
 from trimtab.algorithms.learner import Context, Cues, Learner, Report
 from trimtab.algorithms.replay import Batch, Buffer, Replay
 from trimtab.arrays import Array, Tree
@@ -31,8 +31,22 @@ class OffPolicy(Learner):
     def init_networks(self, rng: np.random.Generator) -> Tree: ...
 
     @abstractmethod
-    def learn(self, networks: Tree, batch: Batch, noise: Array) -> tuple[Tree, dict[str, Array]]:
-        """One gradient step."""
+    def learn(
+        self, networks: Tree, batch: Batch, noise: Array, shown: Batch | None
+    ) -> tuple[Tree, dict[str, Array]]:
+        """One gradient step. `shown` holds demonstrations, if there are any."""
+
+    @abstractmethod
+    def networks_with(self, networks: Tree, policy: Array) -> Tree: ...
+
+    def with_policy(self, state: State, params: Array) -> State:
+        return state._replace(networks=self.networks_with(state.networks, params))
+
+    def guided(self, loss: Array, params: list[Array], shown: Batch | None) -> Array:
+        """The policy's loss with the cloning term."""
+        if shown is None:
+            return loss
+        return loss + self.cues.cloning * guidance.distance(self.actor, params, self.scaling, shown)
 
     @abstractmethod
     def rate(self, networks: Tree, steps: Columns) -> tuple[Array, Array]:
@@ -74,7 +88,8 @@ class OffPolicy(Learner):
     def schedule(self, step: Array, progress: Array) -> Cues:
         starts = self.settings.learning_starts
         cues = super().schedule(step, progress)
-        return cues._replace(explore=step < starts, learning=step + self.segment_size > starts)
+        at_random = (step < starts) & (not self.has_policy)
+        return cues._replace(explore=at_random, learning=step + self.segment_size > starts)
 
     def draws(self, rng: np.random.Generator, segments: int) -> tuple[Array, Array | None]:
         shape = segments, max(self.gradient_steps, 1)
@@ -93,9 +108,13 @@ class OffPolicy(Learner):
 
         def step(index: Array, carry: tuple[Tree, Array]) -> tuple[Tree, Array]:
             picks, noise = jax.tree.map(lambda x: x[index if len(x) > 1 else 0], draws)
-            batch = self.replay.sample(buffer, picks, self.settings)
+            s, shown = self.settings, None
+            batch = self.replay.sample(buffer, picks, s, s.n_steps)
+            if self.guidance:
+                shown = self.guidance.sample(self.interface, picks, s, s.n_steps)
+                batch = self.guidance.mixed(batch, shown, s.demo_share)
             networks, metrics = self.learn(
-                carry[0], batch._replace(reward=batch.reward / self.cues.reward_size), noise
+                carry[0], batch._replace(reward=batch.reward / self.cues.reward_size), noise, shown
             )
             return networks, carry[1] + self.totals(1, metrics)
 

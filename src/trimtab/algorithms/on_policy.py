@@ -1,7 +1,7 @@
 """What PPO, A2C and REINFORCE share: a stochastic actor, a critic, and passes over a rollout."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from trimtab import compiling
-from trimtab.algorithms import formulas
+from trimtab.algorithms import formulas, guidance
 from trimtab.algorithms.learner import (
     N_SAMPLES,
     Context,
@@ -32,6 +32,7 @@ from trimtab.settings.schema import OnPolicySettings
 
 LEAST_PLATEAU_FACTOR = 1 / 32  # a value loss moves with the policy, so the critic must not stop
 CHUNK = 256
+SURE = 0.8  # the most that a clone's chance of its best action may be, on average
 
 
 class ActorState(NamedTuple):
@@ -113,16 +114,54 @@ class OnPolicy(Learner):
         weight, bias = network.output_layer(network.unpack(actor))
         if n and s.small_sigma_start:
             weight[:, -n:], bias[-n:] = rng.uniform(-0.1, 0.1, (len(weight), n)), -1
-        elif n and s.state_sigma:
-            bias[-n:] = np.log(np.expm1(np.exp(np.clip(s.log_std_init, -20, 5))))
-        elif n:
-            actor[-n:] = max(s.log_std_init, np.log(s.min_sigma) + 1e-3)
+        else:
+            self._set_first_sigma(actor, bias)
         critic = self.critic.init(rng, orthogonal=True, output_gain=0.1)
         return State(
             ActorState(Trainee.of(actor), np.ones((), np.float32)),
             CriticState(Trainee.of(critic), np.array([np.inf, 0, 1], np.float32)),
             np.zeros(3, np.float32),
         )
+
+    def _set_first_sigma(self, actor: Array, bias: Array) -> None:
+        s, n = self.settings, self.policy.n_continuous
+        if n and s.state_sigma:
+            bias[-n:] = np.log(np.expm1(np.exp(np.clip(s.log_std_init, -20, 5))))
+        elif n:
+            actor[-n:] = max(s.log_std_init, np.log(s.min_sigma) + 1e-3)
+
+    def _output_layer(self, actor: Array) -> list[Array]:
+        assert isinstance(self.actor.network, Network)
+        return self.actor.network.output_layer(self.actor.network.unpack(actor))
+
+    def with_policy(self, state: State, params: Array) -> State:
+        return state._replace(actor=state.actor._replace(trainee=Trainee.of(params)))
+
+    def renewed(self, params: Array, given: Collection[str]) -> Array:
+        params, n = params.copy(), self.policy.n_continuous
+        if n and "log_std_init" in given:
+            weight, bias = self._output_layer(params)
+            weight[:, -n:] *= not self.settings.state_sigma
+            self._set_first_sigma(params, bias)
+        return params
+
+    def primed(self, state: State, scaling: Array, shown: Columns, rewarded: bool) -> State:
+        """A clone may be sure of every choice, and would never try another. Make it less so."""
+        params, n = self.deployed_params(state), self.policy.n_continuous
+        if not self.policy.choices:
+            return state
+        rows = np.linspace(0, len(shown.reward) - 1, min(len(shown.reward), 1024), dtype=int)
+        frame = Frame(*(x if x is None else x[rows] for x in shown.frame))
+        outputs = self.actor.outputs(self.actor.network.unpack(params), scaling, frame)
+        head, mask = Stochastic(0, self.policy.choices), self.interface.mask(frame)
+        logits = self.policy.logits(outputs, None)
+        best = head.act(logits, None, mask, None, None)
+        for factor in 0.8 ** np.arange(30, dtype=np.float32):
+            if np.exp(head.judge(factor * logits, None, mask, best)[0]).mean() <= SURE:
+                break
+        for part in self._output_layer(params):
+            part[..., n : n + logits.shape[1]] *= factor
+        return self.with_policy(state, params)
 
     def acting_params(self, state: State) -> Array:
         return state.actor.trainee.params
@@ -328,6 +367,14 @@ class OnPolicy(Learner):
 
         return minibatch
 
+    def _distance(self, params: list[Array], index: Array) -> Array:
+        """The cloning loss, on demonstrations that differ for each minibatch of each segment."""
+        size = min(self.batch_size, CHUNK)
+        first = self.cues.draw.astype(np.int32) * self.n_epochs + index * size
+        picks = guidance.scattered(first + np.arange(size, dtype=np.int32))
+        shown = self.guidance.sample(self.interface, picks, self.settings, 1)
+        return guidance.distance(self.actor, params, self.scaling, shown)
+
     @stage(replaces=True)
     def train_actor(
         self,
@@ -342,22 +389,25 @@ class OnPolicy(Learner):
         names = self.metrics[: len(self._actor_metrics) + bool(self.policy.n_continuous)]
         per_row = [name for name in names if name != "actor_grad_norm"]
 
-        def loss(params: list[Array], batch: Minibatch) -> tuple[Array, Array]:
+        def loss(params: list[Array], batch: Minibatch, index: Array) -> tuple[Array, Array]:
             advantage, old_log_prob = batch.extras
             log_prob, entropy, spread = self._judge(params, batch.frame, batch.action)
             gain, rows = self.objective(state, log_prob, old_log_prob, advantage)
             rows |= {"policy_loss": -gain, "entropy": entropy, "action_std": spread}
             rows["approx_kl"] = _approx_kl(log_prob, old_log_prob)
             means = jnp.stack([rows[name] for name in per_row]) @ batch.weight
-            return -jnp.vdot(gain + s.ent_coef * entropy, batch.weight), means
+            total = -jnp.vdot(gain + s.ent_coef * entropy, batch.weight)
+            if self.guidance:
+                total += self.cues.cloning * self._distance(params, index)
+            return total, means
 
         # The counts and sums travel as one array. With more than eight small set-up operations,
         # XLA hands the program to a thread pool, where it often shares a core with the critic.
         def step(carry: Tree) -> Tree:
             trainee, sums = carry
             index, params = sums[0].astype(np.int32), network.unpack(trainee.params)
-            gradient, means = jax.grad(loss, has_aux=True)(params, minibatch(index))
-            rate = s.learning_rate * self.cues.lr_factor * self.cues.learning
+            gradient, means = jax.grad(loss, has_aux=True)(params, minibatch(index), index)
+            rate = s.learning_rate * self.cues.lr_factor * self.cues.learning * self.cues.acting
             moved, norm = trainee.descend(gradient, rate, s.max_grad_norm)
             taken = (index == 0) | self.goes_on(dict(zip(per_row, means, strict=True)))
             if self.stops_early:

@@ -49,7 +49,9 @@ class PPO(OnPolicy):
         if not s.adaptive_clip:
             return state
         change = jnp.where(share > 0.4, 0.9, jnp.where(share < 0.1, 1.1, 1.0))
-        factor = state.clip_factor * jnp.where(self.cues.learning > 0, change, 1.0)
+        factor = state.clip_factor * jnp.where(
+            self.cues.learning * self.cues.acting > 0, change, 1.0
+        )
         # The rule feeds back on itself: a narrower range clips more, which narrows it again.
         bounds = s.min_clip_range / s.clip_range, s.max_clip_range / s.clip_range
         return state._replace(clip_factor=factor.clip(*bounds))

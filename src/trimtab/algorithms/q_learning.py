@@ -14,6 +14,9 @@ from trimtab.nets.heads import FORBIDDEN, Greedy
 from trimtab.nets.table import Table
 from trimtab.settings.schema import QLearningSettings
 
+HINT = 1e-6  # below any value that matters
+MOST_SWEEPS = 2000
+
 
 class State(NamedTuple):
     q: Array
@@ -45,6 +48,39 @@ class QLearning(Learner):
     def deployed_params(self, state: State) -> Array:
         # An untried action's 0 is no estimate, and would beat every honest negative one.
         return np.where(state.tried, state.q, np.float32(FORBIDDEN))
+
+    def with_policy(self, state: State, params: Array) -> State:
+        tried = params > FORBIDDEN
+        return State(np.where(tried, params, np.float32(0)), tried)
+
+    def primed(self, state: State, scaling: Array, shown: Columns, rewarded: bool) -> State:
+        """A clone's table holds shares of visits, and no values.
+
+        With rewards, value iteration over the demonstrated steps gives each one what the best
+        demonstrated way on from it is worth. Without, the shares only break ties.
+        """
+        q, tried = np.asarray(state.q) * np.float32(HINT), np.asarray(state.tried)
+        real = shown.real > 0
+        if not (rewarded and real.any()):
+            return State(q, tried)
+        outcomes = self._cell(shown), self.table.row(shown.next_frame.vector), shown.terminated
+        (cell, following, ends), way, count = np.unique(
+            np.array(outcomes, np.int64)[:, real], return_inverse=True, return_counts=True, axis=1
+        )
+        reward = np.bincount(way.ravel(), learned_reward(self.settings, shown.reward[real])) / count
+        cells, own = np.unique(cell, return_inverse=True)
+        chance, rows = count / np.bincount(own, count)[own], cells // self.table.outputs
+        states, starts = np.unique(rows, return_index=True)
+        place = np.searchsorted(states, following).clip(max=len(states) - 1)
+        discount = self.settings.gamma * ((states[place] == following) & (ends == 0))
+        values: Array = np.zeros(len(cells))
+        for _ in range(MOST_SWEEPS):
+            best, before = np.maximum.reduceat(values, starts), values
+            values = np.bincount(own, chance * (reward + discount * best[place]))
+            if np.allclose(values, before, 1e-6, 0):
+                break
+        q[cells] = np.where(values == 0, q[cells], values)
+        return State(q, tried)
 
     def schedule(self, step: Array, progress: Array) -> Cues:
         explore = formulas.epsilon(self.settings, progress)

@@ -17,7 +17,7 @@ from trimtab.algorithms.learner import learned_reward
 from trimtab.arrays import Array
 from trimtab.envs.interface import SPARE_PLANES, Frame, Interface
 from trimtab.envs.segment import Columns, Segment, table_width
-from trimtab.settings.schema import OffPolicySettings
+from trimtab.settings.schema import Settings
 
 
 class Ring(NamedTuple):
@@ -132,13 +132,13 @@ class Replay:
             Ring(data, planes.written + is_new.sum(), planes.floor), numbers, oldest
         ), None
 
-    def sample(self, buffer: Buffer, picks: Array, settings: OffPolicySettings) -> Batch:
+    def sample(self, buffer: Buffer, picks: Array, settings: Settings, n_steps: int) -> Batch:
         """`picks` are random whole numbers, one for each transition."""
         rows, pictures = buffer
         oldest = pictures.oldest if pictures else rows.oldest
         start = oldest + jax.lax.rem(picks, rows.written - oldest)
         # An environment's next step lies `n_envs` rows further on.
-        chain = start + self.n_envs * np.arange(settings.n_steps, dtype=np.int32)[:, None]
+        chain = start + self.n_envs * np.arange(n_steps, dtype=np.int32)[:, None]
         table = rows(chain)
         steps = Columns.of(self.interface, Segment(table, None, None))
         follows = jnp.roll((chain < rows.written) & (steps.first == 0), -1, axis=0)
@@ -149,7 +149,7 @@ class Replay:
             settings.gamma,
         )
         next_vector = steps.next_frame.vector[0]
-        for k in range(1, settings.n_steps):
+        for k in range(1, n_steps):
             next_vector = jnp.where(last[:, None] == k, steps.next_frame.vector[k], next_vector)
         pixels = next_pixels = None
         if pictures:

@@ -42,8 +42,11 @@ class SAC(TwinCritics):
         temperature = Trainee.of(np.log([self.settings.ent_coef_init], dtype=np.float32))
         return Networks(*self.init_actor_and_critics(rng), temperature)
 
+    def networks_with(self, networks: Networks, policy: Array) -> Networks:
+        return networks._replace(actor=Trainee.of(policy))
+
     def learn(
-        self, networks: Networks, batch: Batch, noise: Array
+        self, networks: Networks, batch: Batch, noise: Array, shown: Batch | None
     ) -> tuple[Networks, dict[str, Array]]:
         s, (actor, critics, log_temperature) = self.settings, networks
         inputs, next_inputs = self.inputs(batch)
@@ -67,10 +70,10 @@ class SAC(TwinCritics):
         def loss(params: list[Array]) -> tuple[Array, Array]:
             action, log_prob = self.head().sample(self.policy(params, inputs), noise[1])
             gain = self.lower_q(online.params, inputs, action) - temperature * log_prob
-            return -gain.mean(), -log_prob.mean()
+            return self.guided(-gain.mean(), params, shown), -log_prob.mean()
 
         (policy_loss, entropy), gradient = jax.value_and_grad(loss, has_aux=True)(params)
-        rate = s.learning_rate * self.cues.lr_factor
+        rate = s.learning_rate * self.cues.lr_factor * self.cues.acting
         actor, norm = actor.descend(gradient, rate, s.max_grad_norm)
         if learns_temperature:
             aim = (

@@ -37,8 +37,11 @@ class TD3(TwinCritics):
         actor, critics = self.init_actor_and_critics(rng)
         return Networks(actor, critics, actor.params.copy(), np.zeros(2, np.float32))
 
+    def networks_with(self, networks: Networks, policy: Array) -> Networks:
+        return networks._replace(actor=Trainee.of(policy), target_actor=policy.copy())
+
     def learn(
-        self, networks: Networks, batch: Batch, noise: Array
+        self, networks: Networks, batch: Batch, noise: Array, shown: Batch | None
     ) -> tuple[Networks, dict[str, Array]]:
         s, (inputs, next_inputs) = self.settings, self.inputs(batch)
         # Noise on the target's action keeps the actor from exploiting a narrow peak of the critic.
@@ -51,14 +54,15 @@ class TD3(TwinCritics):
 
         def loss(params: list[Array]) -> Array:
             action = jnp.tanh(self.policy(params, inputs))
-            return -self.q_values(online.params, inputs, action)[0].mean()
+            gain = self.q_values(online.params, inputs, action)[0].mean()
+            return self.guided(-gain, params, shown)
 
         def train_actor(
             actor: Trainee, target: Array, target_actor: Array, _: Array
         ) -> tuple[Array, ...]:
             value, gradient = jax.value_and_grad(loss)(self.policy.unpack(actor.params))
             actor, norm = actor.descend(
-                gradient, s.learning_rate * self.cues.lr_factor, s.max_grad_norm
+                gradient, s.learning_rate * self.cues.lr_factor * self.cues.acting, s.max_grad_norm
             )
             targets = optax.incremental_update(
                 (online.params, actor.params), (target, target_actor), s.tau

@@ -12,12 +12,16 @@ from trimtab.cli import output
 from trimtab.cli.options import (
     Algo,
     Baselines,
+    ClipActions,
     Config,
+    DemoColumns,
+    Demos,
     Env,
     EnvAgain,
     EnvArgs,
     EvalEnv,
     Features,
+    Init,
     Jobs,
     Json,
     Objective,
@@ -67,6 +71,10 @@ def _training_options(
     objective: Objective = None,
     potential: Potential = None,
     baselines: Baselines = None,
+    init: Init = None,
+    demos: Demos = None,
+    columns: DemoColumns = None,
+    clip_actions: ClipActions = False,
     eval_env: EvalEnv = None,
     workers: Workers = None,
     jobs: Jobs = None,
@@ -84,6 +92,7 @@ def call(function: str, targets: list[str], shared: dict[str, Any], **own: Any) 
     def command() -> Any:
         from trimtab.settings.spelling import parse_pairs, settings_from_pairs
 
+        shared["clip_actions"] = shared.get("clip_actions") or None
         for name, flag in (("ranges", "--range"), ("grid", "--grid")):
             own[name] = parse_pairs(own.get(name) or [], flag, str) or None
         given = {name: value for name, value in (shared | own).items() if value is not None}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trimtab import seeds
 from trimtab.envs import controllers, features, importing, ranges, source
@@ -19,6 +19,9 @@ from trimtab.studies.venue import Venue
 from trimtab.training import cluster
 from trimtab.training.plan import Request
 
+if TYPE_CHECKING:
+    from trimtab.demos.loading import DemoSource
+
 MAX_STEPS = 2_000_000_000
 MAX_PROCESSES = 4096
 MAX_SEEDS = 10_000
@@ -27,15 +30,19 @@ Callback = Callable[[dict[str, float]], Any]
 
 
 def from_config(config: Any, direct: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's folder also gives what that run was shaped by, unless `direct` names another."""
+    """A run's folder also gives what it began with and was shaped by, unless `direct` does."""
     if config is None or isinstance(config, Mapping):
         return spelling.canonical(dict(config or {}))
     if not isinstance(config, str | PathLike):
         raise InputError(f"config must be the path of a file, not {config!r:.80}.")
     path = Path(config).expanduser()
     given = spelling.read_config(path)
-    if (path / folder.MANIFEST).is_file() and "potential" not in direct:
-        given["potential"] = trust.potential_of(folder.read_manifest(path), None)
+    if (path / folder.MANIFEST).is_file():
+        manifest = folder.read_manifest(path)
+        if "potential" not in direct:
+            given["potential"] = trust.potential_of(manifest, None)
+        began = {"init"} if "demos" in direct else {"init", "demos", "columns", "clip_actions"}
+        given |= manifest.model_dump(include=began, exclude_none=True)
     return given
 
 
@@ -61,6 +68,7 @@ def request(env: Any, given: dict[str, Any], env_args: Any, eval_env: Any, netwo
     is_option = spelling.names_controller("baseline", given.get("baseline"))
     rivals = given.pop("baselines", given.pop("baseline", None) if is_option else None)
     seed, count = given.pop("seed", None), workers(given.pop("workers", None))
+    init, demos = given.pop("init", None), _demos(given)
     return Request(
         algo=check_algo(given.pop("algo", None) or "auto"),
         steps=steps(given.pop("steps", None)),
@@ -74,7 +82,22 @@ def request(env: Any, given: dict[str, Any], env_args: Any, eval_env: Any, netwo
         features=None if kept is None else features.items_of(kept),
         potential=None if potential is None else importing.function(potential, "A potential"),
         baselines=baselines(rivals),
+        init=None if init is None else folder.existing(init).absolute(),
+        demos=demos,
     )
+
+
+def _demos(given: dict[str, Any]) -> "DemoSource | None":
+    path, columns, clip = (given.pop(k, None) for k in ("demos", "columns", "clip_actions"))
+    if path is None:
+        if columns or clip:
+            raise InputError("--columns and --clip-actions say how to read --demos: give that too.")
+        return None
+    from trimtab.demos.loading import DemoSource
+
+    if isinstance(columns, list | tuple):
+        columns = spelling.parse_pairs(columns, "--columns", str)
+    return DemoSource.of(path, columns or None, bool(clip))
 
 
 def randomized(given: Any) -> dict[str, Range]:

@@ -26,6 +26,10 @@ SAVED_OPTIONS = {
     "time",
     "objective",
     "features",
+    "init",
+    "demos",
+    "columns",
+    "clip_actions",
 }
 
 
@@ -41,7 +45,7 @@ def resume(venue: Venue, named: tuple[Any, ...], quiet: bool) -> Any:
         study.accept_edit(venue.out, objects.env)
     call = study.saved_call(manifest)
     settings = call.pop("settings")
-    # Only plain options and settings may come from the file: nothing that names code or a path.
+    # Only plain options and settings may come from the file: nothing that names code or an output.
     spelling.refuse_options(settings | call.get("config", {}))
     saved = {k: v for k, v in (call | manifest.amounts).items() if k in SAVED_OPTIONS}
     command: Any = {"seeds": train, "compare": compare, "tune": tune}[manifest.kind]

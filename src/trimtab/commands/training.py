@@ -38,6 +38,10 @@ def train(  # type: ignore[misc]
     objective: str | None = None,
     potential: Any = None,
     baseline: Any = None,
+    init: str | PathLike[str] | None = None,
+    demos: str | PathLike[str] | None = None,
+    columns: Mapping[str, Any] | None = None,
+    clip_actions: bool | None = None,
     eval_env: Any = None,
     config: str | PathLike[str] | None = None,
     seeds: int | None = None,
@@ -68,6 +72,10 @@ def train(  # type: ignore[misc]
             is added to the reward for learning.
         baseline: A controller to score beside the policy, or a list: "file.py:function", a
             callable, or the name of a task's own. True and False are REINFORCE's setting.
+        init: An earlier run, whose best policy and settings this one begins with.
+        demos: Demonstrations to clone, and then to improve on: a Minari data set, an .npz or CSV.
+        columns: The user's own names for their columns, such as `{"action": ["left", "right"]}`.
+        clip_actions: Clip demonstrated actions to their bounds, instead of refusing them.
         eval_env: Another environment to evaluate on, in any form that `env` takes.
         config: A TOML, YAML or JSON file of options and settings. Arguments win over it.
         seeds: Train this many independent runs, from `seed` on, and return them as `Seeds`.
@@ -94,6 +102,10 @@ def train(  # type: ignore[misc]
         objective=objective,
         potential=potential,
         baseline=baseline,
+        init=init,
+        demos=demos,
+        columns=columns,
+        clip_actions=clip_actions,
     )
     seeds, venue = given.pop("seeds", None), options.venue(out, jobs, ray, send, callback)
     if venue.out and seeds is None:

@@ -24,6 +24,7 @@ from trimtab.envs.vector import is_vector
 from trimtab.errors import InputError, did_you_mean, import_extra, install_hint
 
 _SHIPPED = ("gymnasium.envs.", "ale_py.", "trimtab.")
+_TASK_FILES = ("map", "trace")
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
@@ -48,6 +49,10 @@ class EnvSource:
         """Whether it is an id of Gymnasium, ALE or trimtab, so that no user's code runs."""
         entry = self.target.entry_point if isinstance(self.target, EnvSpec) else None
         return isinstance(entry, str) and entry.startswith(_SHIPPED)
+
+    @property
+    def is_task(self) -> bool:
+        return self.is_shipped and self.target.namespace == "trimtab"
 
     def holding(self, env: Any) -> "EnvSource":
         """This source, reduced to one environment that is already built."""
@@ -75,17 +80,27 @@ class EnvSource:
         if name == DELAY:
             check_delay(span)
             return Range(int(span.low), int(span.high))
-        default, annotation = 0.0 if name == NOISE else None, ""
+        declared = self._parameter(name)
+        is_real = isinstance(self.default_of(name), float) or "float" in str(
+            declared and declared.annotation
+        )
+        return Range(float(span.low), float(span.high)) if is_real else span
+
+    def default_of(self, name: str) -> Any:
+        """What an argument is when nobody gives it, or None if that is unknown."""
+        declared = self._parameter(name)
+        default = declared.default if declared and declared.default is not declared.empty else None
+        registered = self.target.kwargs if isinstance(self.target, EnvSpec) else {}
+        return (registered | {NOISE: 0.0, DELAY: 0}).get(name, default)
+
+    def _parameter(self, name: str) -> inspect.Parameter | None:
         # What cannot be imported or inspected here is explained when it is built.
         with suppress(Exception):
-            spec, creator = self.target if isinstance(self.target, EnvSpec) else None, self.target
+            creator = _creator(self.target) if isinstance(self.target, EnvSpec) else self.target
             if self.is_built:
                 creator = type(getattr(creator, "unwrapped", creator))
-            declared = inspect.signature(_creator(spec) if spec else creator).parameters[name]
-            default = (spec.kwargs if spec else {}).get(name, declared.default)
-            annotation = str(declared.annotation)
-        is_real = isinstance(default, float) or "float" in annotation
-        return Range(float(span.low), float(span.high)) if is_real else span
+            return inspect.signature(creator).parameters[name]
+        return None
 
     def build(self, render_mode: str | None = None) -> Any:
         if not self.varying:
@@ -208,7 +223,13 @@ def find(env: Any, args: dict[str, Any] | None = None) -> EnvSource:
         raise InputError("max_episode_steps cannot be randomised: a run has one time limit.")
     check_delay(args.get(DELAY, 0))
     typed = {name: source.typed(name, span) for name, span in source.ranges.items()}
-    return dataclasses.replace(source, args=source.args | typed)
+    # A run must find a task's files again from any folder.
+    files = {
+        name: str(Path(path).expanduser().absolute())
+        for name, path in args.items()
+        if source.is_task and name in _TASK_FILES and isinstance(path, str | Path)
+    }
+    return dataclasses.replace(source, args=source.args | typed | files)
 
 
 def make_env(env: Any, **env_args: Any) -> Any:

@@ -133,3 +133,5 @@ class Manifest(Data):
     features: list[str] | None = None  # as the user wrote them
     init: str | None = None  # the run whose policy it began with
     demos: str | None = None  # the demonstrations that it began with
+    columns: dict[str, list[str]] | None = None  # how those were read
+    clip_actions: bool | None = None

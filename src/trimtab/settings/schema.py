@@ -104,6 +104,12 @@ class NetworkSettings(Settings):
     value_target_clip: Positive | None = _setting(
         None, "Clamps value targets to this size, in units of the shifted and scaled reward."
     )
+    demo_weight: NonNegative = _setting(
+        0.3, "With demonstrations: the cloning loss's first weight."
+    )
+    demo_fade: NonNegative = _setting(
+        0.3, "The share of the budget over which the cloning loss fades to nothing."
+    )
 
 
 class CriticSettings(NetworkSettings):
@@ -113,6 +119,9 @@ class CriticSettings(NetworkSettings):
         1e-3, "The critic's step size. It follows a given `learning_rate` unless given too."
     )
     critic_net_arch: Sizes | None = _setting(None, "The critic's layers, if not `net_arch`.")
+    critic_warmup_steps: Natural | Auto = _setting(
+        "auto", "With `--init` or `--demos`: the first steps, on which only the critic learns."
+    )
 
 
 class OnPolicySettings(CriticSettings):
@@ -182,6 +191,7 @@ class OffPolicySettings(NetworkSettings):
         1, "Gradient steps in each update. -1 takes one for each transition collected."
     )
     n_steps: Count = _setting(1, "Rewards summed in a target before it bootstraps.", le=100)
+    demo_share: Share = _setting(0.25, "The share of each batch from demonstrations with rewards.")
     tau: Share = _setting(0.01, "How far a target network moves towards the learned one.")
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from trimtab.algorithms.guidance import Guidance
 from trimtab.algorithms.learner import Context, Learner, Report
 from trimtab.arrays import Array, Tree
 from trimtab.envs.segment import Segment
@@ -16,13 +17,17 @@ class Round(NamedTuple):
     noise: Array
     draws: Tree
     keys: Array | None  # a compiled environment's randomness
+    guidance: Guidance | None = None
+
+    def context(self, segment: Any = 0) -> Context:
+        return Context(self.numbers[segment], self.scaling, self.guidance)
 
 
 def learner_programs(learner: Learner, state: Tree, work: Round) -> list[Any]:
     if not learner.drives_itself:
         return []
     segment = Segment.blank(learner.interface, learner.segment_length, learner.settings.n_envs)
-    return learner.programs(Context(work.numbers[0], work.scaling), state, segment, work.draws[0])
+    return learner.programs(work.context(), state, segment, work.draws[0])
 
 
 class Gathered(NamedTuple):

@@ -169,10 +169,12 @@ def _round_program(simulation: Simulation, learner: Learner) -> Callable[..., An
             numbers, noise, keys, draws = jax.tree.map(lambda x: x[index], rows)
             weights = Weights(learner.acting_params(state), work.scaling)
             now, gathered = simulation.collect(now, weights, noise, keys, numbers, limit)
-            context, segment = Context(numbers, work.scaling), gathered[0]
+            context, segment = Context(numbers, work.scaling, work.guidance), gathered[0]
             if simulation.steering:
                 traced = learner.at(context).settings
-                segment = simulation.steering.taught(learner.interface, segment, gathered[2], traced)
+                segment = simulation.steering.taught(
+                    learner.interface, segment, gathered[2], traced
+                )
             state, new = learner.update(context, state, segment, draws)
             kept = jax.tree.map(lambda whole, part: whole.at[index].set(part), kept, gathered)
             return state, now, new._replace(totals=report.totals + new.totals), kept
@@ -257,9 +259,7 @@ class Compiled:
     def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
         learner = self._learner
         if learner.drives_itself:
-            context, draws = compiling.at_hand(
-                (Context(work.numbers[0], work.scaling), work.draws[0])
-            )
+            context, draws = compiling.at_hand((work.context(), work.draws[0]))
             self._now, (segment, infos, levels) = self._ahead.result()
             given = segment
             if self._steering:

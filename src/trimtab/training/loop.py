@@ -20,7 +20,7 @@ from trimtab.errors import InputError
 from trimtab.nets.actor import Diverged, Weights
 from trimtab.runs.manifest import Evaluation, Outcome
 from trimtab.runs.record import Record
-from trimtab.training import baselines, checkpoints, recording, selection
+from trimtab.training import baselines, checkpoints, recording, selection, starts
 from trimtab.training.checkpoints import Training
 from trimtab.training.collector import Collector, Gathered, Round
 from trimtab.training.compiled import Compiled, random_keys
@@ -53,6 +53,7 @@ class Loop:
         settings = self.plan.settings
         self._selects = bool(self.plan.scoring and settings.eval_every)
         self._sought = self.plan.steering, settings.objective_weight
+        self._guidance = starts.guidance(self.plan)
         # Trials on the twin would say nothing about another environment.
         self._compiled_trials = bool(self.plan.twin) and self.plan.scoring is self.plan.setup
         if not self.progress.rounds:
@@ -64,6 +65,8 @@ class Loop:
         """Go on to a share of the budget, for at least one round, unless told to stop."""
         progress, stopped = self.progress, False
         goal = min(self.budget, max(until * self.budget, progress.steps + 1))
+        if self.plan.has_policy and progress.steps < goal and not progress.first_budget:
+            self._set_out()
         upcoming = self._next_round()
         if progress.steps < goal:
             compiling.compile_all(self.collector.programs(self.training.learner_state, upcoming))
@@ -91,6 +94,13 @@ class Loop:
         self.stopped = stopped
         self.save()
 
+    def _set_out(self) -> None:
+        """The policy that a run begins with is on trial too, so that a worse one cannot win."""
+        self.progress.first_budget = self.budget
+        if self._selects:
+            self._trial()
+        starts.ready(self.training, self.learner, self.plan, self._guidance)
+
     def _tick(self) -> None:
         now = time.perf_counter()
         self.progress.seconds += now - self._clock
@@ -103,6 +113,8 @@ class Loop:
         cues = learner.schedule(step, progress.share(step, self.budget))
         if getattr(learner.settings, "normalize_reward", False):
             cues = cues._replace(reward_size=self.training.statistics.reward_size())
+        if self.plan.has_policy:
+            cues = starts.cues(learner, cues, step, progress.first_budget)
         rng = seeds.generator(seed, seeds.Purpose.TRAINING, progress.rounds)
         shape = segments, learner.segment_length
         return Round(
@@ -113,6 +125,7 @@ class Loop:
             learner.draws(rng, segments),
             # Drawn last, so that both collectors get the same numbers for all else.
             random_keys(rng, *shape, 2, learner.settings.n_envs) if self.plan.twin else None,
+            self._guidance,
         )
 
     def _noise(self, rng: np.random.Generator, shape: tuple[int, int]) -> Array:

@@ -3,15 +3,17 @@
 import dataclasses
 import platform
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from gymnasium.envs.registration import EnvSpec
 
 from trimtab.algorithms import catalog
 from trimtab.arrays import Array
+from trimtab.demos.demonstrations import Demonstrations
 from trimtab.envs import atari, features, habits
 from trimtab.envs.compiled import forms
 from trimtab.envs.compiled.protocol import CompiledEnv
@@ -24,13 +26,18 @@ from trimtab.envs.source import EnvSource
 from trimtab.envs.steering import Objective, Steering
 from trimtab.envs.vector import is_vector
 from trimtab.errors import InputError
-from trimtab.runs import trust
+from trimtab.runs import folder, trust
 from trimtab.runs.manifest import EnvRecord, Manifest
 from trimtab.settings import resolve
 from trimtab.settings.schema import ALGORITHMS, Settings
 from trimtab.training import baselines, memory
+from trimtab.training.earlier import Earlier
 from trimtab.training.probe import Probed, probe
 
+if TYPE_CHECKING:
+    from trimtab.demos.loading import DemoSource
+
+DEMONSTRATIONS = f"{folder.CHECKPOINTS}/demonstrations.safetensors"
 _LIBRARIES = ("trimtab", "jax", "jaxlib", "optax", "numpy", "gymnasium")
 
 
@@ -49,11 +56,19 @@ class Request:
     features: list[str] | None = None
     potential: Function | None = None
     baselines: tuple[Controller, ...] | None = ()  # None stands for those that a task brings
+    init: Path | None = None
+    demos: "DemoSource | None" = None
 
     @property
     def named(self) -> dict[str, Any]:
         """The options that are plain data and were given, as `train` takes them."""
-        options = {"objective": self.objective and str(self.objective), "features": self.features}
+        options: dict[str, Any] = {"objective": self.objective and str(self.objective)}
+        options |= {"features": self.features, "init": self.init and str(self.init)}
+        if demos := self.demos:
+            place = Path(demos.label)  # or the id of a Minari data set
+            options["demos"] = str(place.absolute()) if place.exists() else demos.label
+            options["columns"] = {role: list(names) for role, names in demos.columns.items()}
+            options["clip_actions"] = demos.clip_actions
         return {name: value for name, value in options.items() if value}
 
 
@@ -68,6 +83,14 @@ class Plan:
     sample: tuple[Frame, Array] | None = None
     held: list[Any] = dataclasses.field(default_factory=list)  # environments for us to close
     baselines: tuple[Controller, ...] = ()
+    given: Collection[str] = ()  # the settings that the user gave
+    earlier: Earlier | None = None
+    demos: Demonstrations | None = None
+
+    @property
+    def has_policy(self) -> bool:
+        """Whether the run begins with one."""
+        return self.manifest.init is not None or self.manifest.demos is not None
 
     @property
     def objective(self) -> Objective | None:
@@ -79,16 +102,26 @@ class Plan:
 
     def learner(self) -> Any:
         kind = catalog.learner_class(self.manifest.algo)
-        return kind(self.settings, self.setup.interface, self.objects.network)
+        learner = kind(self.settings, self.setup.interface, self.objects.network)
+        learner.has_policy = self.has_policy
+        return learner
 
 
 def new_plan(request: Request) -> Plan:
     source = objects_of(request).env
+    earlier = Earlier.at(request.init) if request.init else None
+    if earlier:
+        request = dataclasses.replace(
+            request,
+            algo=earlier.algorithm(request.algo),
+            features=request.features or earlier.manifest.features,
+            network=earlier.network(request.network),
+        )
     with habits.seeded_globals(request.seed):
         env = source.build()
     held = [] if source.is_instance else [env]
     try:
-        plan = _decide(dataclasses.replace(request, env=source), env)
+        plan = _decide(dataclasses.replace(request, env=source), env, earlier)
     except BaseException:
         close_all(held)
         raise
@@ -129,20 +162,29 @@ def _with_limit(source: EnvSource, limit: Any) -> EnvSource:
     return dataclasses.replace(source, args=source.args | {"max_episode_steps": steps})
 
 
-def _decide(request: Request, env: Any) -> Plan:
+def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
     source, given = request.env, request.given
     observed, acted = describe_spaces(env, lenient=bool(request.features))
+    if earlier:
+        earlier.check_spaces(Interface(observed, acted), source.label)
     kept = features.kept(observed, request.features) if request.features else None
     spaces = Interface(observed, acted, kept=kept)
     algo, notes = _algorithm(request, spaces)
+    spaces = earlier.fitted(spaces, source.label, notes) if earlier else spaces
     defaults, preset = _defaults(request, algo, spaces)
+    inherited = earlier.defaults(algo) if earlier else {}
+    defaults |= inherited
     budget = (
         request.steps
         or preset.get("steps")
         or resolve.DEFAULT_STEPS.get(algo, resolve.GENERAL_STEPS)
     )
-    preset = {name: value for name, value in preset.items() if name not in (*given, "steps")}
+    preset = {
+        name: value for name, value in preset.items() if name not in (*given, *inherited, "steps")
+    }
     settings = resolve.resolve(algo, given, defaults | preset)
+    if earlier:
+        earlier.check(settings)
     catalog.require(algo, spaces, settings.history)
     if request.network and "net_arch" not in type(settings).model_fields:
         raise InputError(f"{algo} has no network to replace. Choose another algorithm.")
@@ -164,6 +206,10 @@ def _decide(request: Request, env: Any) -> Plan:
     if request.objective and probed.info_keys is not None:
         where = f"the info of {source.label} when an episode of random play ended"
         request.objective.require_among(probed.info_keys, where)
+    if earlier:
+        probed.interface = dataclasses.replace(
+            probed.interface, origin=spaces.origin, unit=spaces.unit
+        )
     traits = dataclasses.replace(probed.traits, single=single)
     setup = Setup(source.holding(env) if single else source, probed.interface, traits)
     settings = memory.fitted(settings, probed.interface, given)
@@ -204,11 +250,13 @@ def _decide(request: Request, env: Any) -> Plan:
         step_seconds=probed.step_seconds,
         versions={"python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
-        objective=str(request.objective) if request.objective else None,
-        features=request.features,
+        **request.named,
     )
     plan = Plan(manifest, settings, setup, scoring, objects, twin, probed.sample)
-    plan.baselines = _baselines(plan, env)
+    plan.baselines, plan.given, plan.earlier = _baselines(plan, env), given.keys(), earlier
+    if request.demos:
+        plan.demos = request.demos.load(setup.interface, traits.limit, memory.usable_bytes())
+        manifest.notes += plan.demos.notes
     return plan
 
 
@@ -274,12 +322,13 @@ def _defaults(
     source = request.env
     defaults = resolve.preset("continuous", algo) if interface.actions.n_continuous else {}
     defaults |= resolve.preset("images", algo) if interface.n_pixels else {}
+    defaults |= resolve.preset("started", algo) if request.init or request.demos else {}
     if not source.is_shipped or request.given.get("preset") is False:
         return defaults, {}
     if atari.is_atari(source.target):
         whole_game = {"max_episode_steps": atari.LONGEST_GAME}
         return defaults | whole_game, resolve.preset("atari", algo) if interface.n_pixels else {}
-    is_changed = source.args.keys() - {"max_episode_steps", *source.varying}
+    is_changed = source.args.keys() - {"max_episode_steps", *source.varying} and not source.is_task
     return defaults, {} if is_changed else resolve.preset(source.label, algo)
 
 

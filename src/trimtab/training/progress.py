@@ -19,6 +19,7 @@ class Progress:
     seconds: float = 0.0
     evaluation_steps: int = 0
     compiled_evaluation_steps: int = 0
+    first_budget: int = 0  # of a run that began with a policy, once it has begun to learn
     # Schedules run from this share at this step to 1 at the end of the budget.
     anchor: tuple[int, float] = (0, 0.0)
     selection: Selection = field(default_factory=Selection)

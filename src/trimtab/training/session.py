@@ -1,5 +1,6 @@
 """One sitting of a run: it takes the folder, starts the environments, and cleans up after."""
 
+import shlex
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from trimtab import compiling
 from trimtab.algorithms.learner import Learner
+from trimtab.demos.demonstrations import Demonstrations
 from trimtab.envs.faults import Fault
 from trimtab.envs.setup import close_all
 from trimtab.errors import InputError, Interrupted, RunError, TrimtabError
@@ -19,16 +21,17 @@ from trimtab.runs import files, folder, trust
 from trimtab.runs.manifest import Manifest
 from trimtab.runs.policy import Policy
 from trimtab.runs.record import Record
-from trimtab.training import checkpoints, workers
+from trimtab.training import checkpoints, starts, workers
 from trimtab.training.checkpoints import Training
 from trimtab.training.collector import Collector
 from trimtab.training.compiled import Compiled
 from trimtab.training.helpers import Helper, Process, WorkerDied
 from trimtab.training.host import Host, Job
 from trimtab.training.loop import Loop
-from trimtab.training.plan import Plan
+from trimtab.training.plan import DEMONSTRATIONS, Plan
 from trimtab.training.signals import StopRequest
 from trimtab.training.stepped import Stepped
+from trimtab.wording import number
 
 MOST_REPLACEMENTS = 3
 Ready = tuple[Collector, Host | workers.Workers]
@@ -75,6 +78,7 @@ class Session:
         with self._resources() as stack:
             plan.manifest.policy = self._learner.actor.describe()
             training = checkpoints.first(plan, self._learner)
+            self._prepare(training)
             # All that can still be refused comes before the folder, so a refusal leaves none.
             ready = self._collecting(training)
             stop = stack.enter_context(StopRequest())
@@ -82,13 +86,31 @@ class Session:
             path = folder.create(out, f"{plan.manifest.env.label}-{plan.manifest.algo}")
             stack.enter_context(folder.locked(path))
             folder.check_free(path)  # another process may have been quicker
+            starts.save_demonstrations(path, plan)
             self._finish(path, training, ready, stop)
         return path
+
+    def _prepare(self, training: Training) -> None:
+        """Give a new run the policy that it begins with, if it has one."""
+        if self.plan.earlier:
+            starts.inherit(training, self._learner, self.plan)
+        if demos := self.plan.demos:
+            starts.imitate(training, self._learner, self.plan)
+            paid = (
+                f"mean return {number(demos.returns.mean())}" if demos.has_rewards else "no rewards"
+            )
+            self.plan.manifest.notes.append(
+                f"Cloned {demos.n_episodes:,} demonstrated episode{'s' * (demos.n_episodes != 1)}"
+                f" ({len(demos):,} steps, {paid})."
+            )
 
     def resume(self, path: Path, budget: int | None) -> Path:
         with self._resources() as stack:
             stack.enter_context(folder.locked(path))
             training, manifest = checkpoints.latest(path, self.plan, self._learner)
+            if manifest.demos is not None:
+                interface = self.plan.setup.interface
+                self.plan.demos = Demonstrations.saved(path / DEMONSTRATIONS, interface)
             self.resumed_from = step = training.progress.steps
             if budget is not None and budget != manifest.steps:
                 if budget < step:
@@ -100,6 +122,8 @@ class Session:
                 manifest.steps = budget
             self.plan.manifest = manifest.model_copy(update={"status": "training", "outcome": None})
             ready = self._collecting(training)
+            with files.writing(path / folder.FAULT):
+                (path / folder.FAULT).unlink(missing_ok=True)
             self._finish(path, training, ready, stack.enter_context(StopRequest()))
         return path
 
@@ -237,6 +261,10 @@ def _explained(loop: Loop, error: Fault | RunError) -> RunError:
     if isinstance(error, Diverged):
         advice = "Train again with a lower learning_rate, and with scaling and max_grad_norm on."
         advice += " If rewards pass 1e15, set reward_scale too."
+        advice += f" `trimtab doctor {shlex.quote(str(loop.path))}` looks for the cause."
+        with suppress(RunError):
+            about = {"problem": str(error), "diverged": True, "step": loop.progress.steps}
+            files.write_json(loop.path / folder.FAULT, about)
         return _failure(loop, f"the optimiser diverged: {error}. {advice}")
     if not isinstance(error, Fault):
         return _failure(loop, str(error))

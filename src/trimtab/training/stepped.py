@@ -78,15 +78,16 @@ class Stepped:
                     infos[key].append(value)
             segments.append(segment)
             if self._steering:
-                segment = self._steering.taught(learner.interface, segment, levels, learner.settings)
+                segment = self._steering.taught(
+                    learner.interface, segment, levels, learner.settings
+                )
                 taught.append(segment)
             return segment
 
         explore = work.numbers[:, 0].tolist()
         if learner.drives_itself:
             segment = collect(0, learner.acting_params(state))
-            context = Context(work.numbers[0], work.scaling)
-            context, given, draws = compiling.at_hand((context, segment, work.draws[0]))
+            context, given, draws = compiling.at_hand((work.context(), segment, work.draws[0]))
             state, report = learner.update(context, state, given, draws)
         else:
             state, report = self._interleaved(state, work, collect)
@@ -99,7 +100,10 @@ class Stepped:
         self, state: Tree, work: Round, collect: Callable[[int, Array], Segment]
     ) -> tuple[Tree, Report]:
         learner = self._learner
-        update, inputs = _update_program(learner), (work.numbers, work.scaling, work.draws)
+        update, inputs = (
+            _update_program(learner),
+            (work.numbers, work.scaling, work.guidance, work.draws),
+        )
         inputs, report, index = compiling.on_device((inputs, learner.empty_report(), np.int32(0)))
         shape = learner.segment_length, learner.settings.n_envs
         staged, carry = (
@@ -122,9 +126,11 @@ def _joined(segments: list[Segment]) -> Segment:
 @lru_cache(maxsize=16)
 def _update_program(learner: Learner) -> Callable[..., Any]:
     def update(carry: Tree, inputs: Tree, segment: Segment) -> Tree:
-        (state, report, index), (numbers, scaling, draws) = carry, inputs
+        (state, report, index), (numbers, scaling, guidance, draws) = carry, inputs
         own_draws = jax.tree.map(lambda x: x[index], draws)
-        state, new = learner.update(Context(numbers[index], scaling), state, segment, own_draws)
+        state, new = learner.update(
+            Context(numbers[index], scaling, guidance), state, segment, own_draws
+        )
         return state, new._replace(totals=report.totals + new.totals), index + 1
 
     return compiling.jit(update, donate=(0,))

@@ -79,6 +79,8 @@ def opening(manifest: Manifest, step: int, device: str, workers: int) -> list[st
         f"Training {manifest.algo} on {manifest.env.label} {span}"
         f" ({how}, {device}, seed {manifest.seed})"
     ]
+    if manifest.init and not step:
+        lines.append(f"Beginning with the policy of {manifest.init}")
     if manifest.env.ranges:
         spans = (f"{name} {Range(*ends)}" for name, ends in manifest.env.ranges.items())
         lines.append(f"Drawn for each episode, in evaluation too: {', '.join(spans)}")

@@ -21,7 +21,8 @@ def form_of(source: EnvSource, env: object) -> Callable[[], CompiledEnv] | None:
     from trimtab.envs.compiled import classic
     from trimtab.envs.compiled.varied import CompiledVaried
 
-    twin = twins.compiled_form(source.plain, env.env)
+    # One of its own, as `env` is about to be reconfigured.
+    twin = twins.compiled_form(source.plain, source.plain.build())
     # These twins are no more than their arguments.
     is_classic = type(twin).__module__ == classic.__name__
     rebuild = (lambda args: replace(twin, **args)) if is_classic else None  # type: ignore[type-var]
