@@ -47,6 +47,8 @@ for episode in range(200):
     optimiser.zero_grad()
     sum(losses.values()).backward()
     optimiser.step()
-    recorder.update(advantages=advantages, values=values, returns=returns, entropy=policy.entropy(), **losses)
+    recorder.update(
+        advantages=advantages, values=values, returns=returns, entropy=policy.entropy(), **losses
+    )
 
 recorder.close()

@@ -24,7 +24,9 @@ def write(file, rows, table=None):
             event = event_pb2.Event(wall_time=1.7e9, step=step, summary=summary)
             writer.write(event.SerializeToString())
 
-        writer.write(event_pb2.Event(wall_time=1.7e9, file_version="brain.Event:2").SerializeToString())
+        writer.write(
+            event_pb2.Event(wall_time=1.7e9, file_version="brain.Event:2").SerializeToString()
+        )
         if table:
             text = "|param|value|\n|-|-|\n" + "\n".join(f"|{k}|{v}|" for k, v in table.items())
             add(0, tag="hyperparameters/text_summary", tensor=make_tensor_proto([text]))
@@ -36,12 +38,19 @@ def write(file, rows, table=None):
 
 def sb3_rows(learns, kl, entropy=0.5):
     """Each mean covers the last 100 episodes."""
-    returns = 20 + np.random.default_rng(0).normal(size=4000) * 10 + learns * np.arange(4000).clip(0, 2000) / 10
+    returns = (
+        20
+        + np.random.default_rng(0).normal(size=4000) * 10
+        + learns * np.arange(4000).clip(0, 2000) / 10
+    )
     for row in range(1, 41):
         logged = {"rollout/ep_rew_mean": returns[100 * row - 100 : 100 * row].mean()}
         logged |= {"rollout/ep_len_mean": 20, "train/approx_kl": kl, "train/clip_fraction": 0.1}
         logged |= {"train/entropy_loss": -entropy - 0.1 / row, "train/explained_variance": 0.8}
-        yield 2000 * row, logged | {"train/loss": 9, "train/value_loss": 2, "train/learning_rate": 0.01}
+        yield (
+            2000 * row,
+            logged | {"train/loss": 9, "train/value_loss": 2, "train/learning_rate": 0.01},
+        )
 
 
 def test_scalars_come_back_as_written():
@@ -69,7 +78,9 @@ def test_a_file_cut_off_anywhere_gives_its_whole_records():
 def test_a_later_file_replaces_the_steps_that_it_repeats():
     write("log/events.out.tfevents.1", [(s, {"rollout/ep_rew_mean": 1}) for s in (10, 20, 30)])
     write("log/events.out.tfevents.2", [(s, {"rollout/ep_rew_mean": 2}) for s in (20, 40)])
-    np.testing.assert_array_equal(reading.read(Path("log"))["episode_return"], [[10, 20, 40], [1, 2, 2]])
+    np.testing.assert_array_equal(
+        reading.read(Path("log"))["episode_return"], [[10, 20, 40], [1, 2, 2]]
+    )
 
 
 def test_stable_baselines3s_log():

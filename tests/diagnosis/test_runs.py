@@ -39,7 +39,9 @@ def codes(findings):
 
 
 def test_from_a_lost_run_to_a_proven_fix():
-    done = cli("train", "CartPole-v1", "--steps", 30_000, "--set", "learning_rate=0.3", "--out", "a b")
+    done = cli(
+        "train", "CartPole-v1", "--steps", 30_000, "--set", "learning_rate=3", "--out", "a b"
+    )
     assert done.returncode == 0
     assert done.stderr.index("this run looks lost") < done.stderr.index("100 %")
     assert "error[updates-too-large]" in done.stderr
@@ -55,7 +57,11 @@ def test_from_a_lost_run_to_a_proven_fix():
     done = cli(*shlex.split(found["verification"]["command"])[1:], "--out", "cured")
     assert "looks lost" not in done.stderr
     done = cli("doctor", "cured")
-    assert (done.returncode, "error" in done.stdout, "No fault found" in done.stdout) == (0, False, True)
+    assert (done.returncode, "error" in done.stdout, "No fault found" in done.stdout) == (
+        0,
+        False,
+        True,
+    )
 
 
 def test_a_fix_that_does_not_help_is_not_recommended(train):

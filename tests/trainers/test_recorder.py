@@ -13,7 +13,9 @@ from trimtab.diagnosis import reading
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_episodes_match_gymnasiums_own_count(mode):
-    envs = gym.make_vec("CartPole-v1", 3, "sync", {"autoreset_mode": mode}, [gym.wrappers.RecordEpisodeStatistics])
+    envs = gym.make_vec(
+        "CartPole-v1", 3, "sync", {"autoreset_mode": mode}, [gym.wrappers.RecordEpisodeStatistics]
+    )
     envs.action_space.seed(0)
     observation, _ = envs.reset(seed=0)
     with trimtab.Recorder("run", envs, quiet=True) as recorder:

@@ -16,7 +16,7 @@ HOSTILE = "<img src=x onerror='window.hit=1'>"
 
 @pytest.fixture
 def lost(train):
-    return train("CartPole-v1", steps=12_000, learning_rate=0.3, out="runs/lost")
+    return train("CartPole-v1", steps=12_000, learning_rate=3, out="runs/lost")
 
 
 def recorded(recorder, steps):
@@ -97,7 +97,10 @@ def test_every_chart_draws_offline_and_names_stay_text(lost, browser):
     browser.goto(Path(trimtab.report(lost, hostile_run())).absolute().as_uri())
     count = browser.locator("[data-figure]").count()
     assert count > 10
-    assert browser.locator("[data-figure]:has(.scatterlayer path, .heatmaplayer image)").count() == count
+    assert (
+        browser.locator("[data-figure]:has(.scatterlayer path, .heatmaplayer image)").count()
+        == count
+    )
     assert f"</script>{HOSTILE}" in browser.inner_text("main")
     assert browser.evaluate("window.hit") is None
 

@@ -60,9 +60,8 @@ class Outcome:
         self.curve = history["episode_return"]
         if self._episodes is not None:
             self.curve = Series(self._episodes.steps, self._episodes.returns)
-        if len(history["episode_return"].steps) < FEWEST_ROWS or (
-            self._episodes is not None and len(self.curve.steps) < FEWEST_EPISODES
-        ):
+        fewest = FEWEST_ROWS if self._episodes is None else FEWEST_EPISODES
+        if len(self.curve.steps) < fewest or len(history["episode_return"].steps) < 2:
             raise Lacking("enough episodes")
         self.early, self.late = self._stretch(0, 0.03), self._stretch(0.88, 1)
         self.before, known = self._stretch(0.6, 0.8), history.random_play
@@ -143,7 +142,7 @@ class Outcome:
         return self.late.above(before) and won > 0 and self.late.mean - before.mean > 0.1 * won
 
     @property
-    def _has_risen(self) -> bool:
+    def has_risen(self) -> bool:
         return self.late.above(self._stretch(0, 0.1), 3.5) and self.late.mean > self.start.mean
 
     def _collapse(self) -> Harm | None:
@@ -157,7 +156,7 @@ class Outcome:
 
     def _nothing_learned(self) -> Harm | None:
         # Training has far more episodes than the scores do, so it can show a smaller gain.
-        if self.final.above(self.start, 2) or (self._has_risen and not self.has_eval_gap):
+        if self.final.above(self.start, 2) or (self.has_risen and not self.has_eval_gap):
             return None
         text = (
             f"the return is {number(self.final.mean)} after {self._history.steps:,} steps, against"
@@ -217,7 +216,7 @@ class Outcome:
         if scored < 0.4 * self.start.spread:
             text = f"{self._reached}, far less than single episodes differ by chance"
             return Harm(False, text, evidence, is_large=False)
-        if not self._has_risen or (self._history.algo in ON_POLICY and trained < 0.4 * scored):
+        if not self.has_risen or (self._history.algo in ON_POLICY and trained < 0.4 * scored):
             early, late = number(self._stretch(0, 0.1).mean), number(self.late.mean)
             text = f"{self._reached}, but in training it only went from {early} to {late}"
             return Harm(False, text, evidence, is_large=False)
@@ -259,5 +258,5 @@ class Outcome:
         """What the best episodes paid, less what luck alone adds to an episode."""
         if self._episodes is None:
             return self.peak.mean, f"it was {number(self.peak.mean)} near step {self.peak_step:,}"
-        luck = min(self.start.spread, self.best.spread) * (1.3 if self._has_risen else 1)
+        luck = min(self.start.spread, self.best.spread) * (1.3 if self.has_risen else 1)
         return self._top - luck, f"its best episodes paid {number(self._top)}"

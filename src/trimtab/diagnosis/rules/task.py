@@ -28,7 +28,7 @@ def sparse_reward(patient: Patient) -> Suspicion | None:
         return None
     what = "episodes" if history.episodes else "logged means"
     seen = f"{count:,} of {len(returns):,} {what} returned exactly {number(usual)}"
-    advice = "Pay for progress, start from demonstrations, or explore further."
+    advice = "Pay for progress (--potential), start from demonstrations (--demos), or explore further."
     fix = {"noise_hold": max(8, 2 * patient.value("noise_hold", 1))} if history.is_own else {}
     return Suspicion(seen, {"episodes": len(returns), "return": usual}, advice, fix)
 
@@ -56,7 +56,7 @@ def misdirected(patient: Patient) -> tuple[str, Suspicion] | None:
     history, outcome = patient.history, patient.outcome
     wanted = history.objective or "is_success"
     key, sign = (goal := Objective.parse(wanted)).key, goal.sign
-    if f"info/{key}" not in history or not outcome.late.above(outcome.start, 3):
+    if f"info/{key}" not in history or not outcome.has_risen:
         return None
     objective, lengths = history[f"info/{key}"], history["episode_length"]
     before = float((sign * objective.binned(10).values[:5]).max())
