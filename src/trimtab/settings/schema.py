@@ -120,7 +120,7 @@ class CriticSettings(NetworkSettings):
     )
     critic_net_arch: Sizes | None = _setting(None, "The critic's layers, if not `net_arch`.")
     critic_warmup_steps: Natural | Auto = _setting(
-        "auto", "With `--init` or `--demos`: the first steps, on which only the critic learns."
+        "auto", "With `--init` or `--demos`: the first steps of learning, for the critic alone."
     )
 
 

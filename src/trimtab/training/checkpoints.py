@@ -132,6 +132,8 @@ def save(path: Path, manifest: Manifest, training: Training, learner: Learner) -
 def describe(path: Path, manifest: Manifest) -> None:
     """Write the two files that people read. The settings are a config for `train`."""
     config = {"algo": manifest.algo, "steps": manifest.steps, "seed": manifest.seed}
+    if not manifest.steps:  # it was only cloned
+        del config["steps"]
     config |= manifest.model_dump(include={"objective", "features"}, exclude_none=True)
     files.write_json(
         path / folder.SETTINGS, config | trust.args_for_config(manifest.env) | manifest.settings

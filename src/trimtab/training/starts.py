@@ -117,6 +117,7 @@ def cues(learner: Learner, usual: Cues, step: Array, first_budget: int) -> Cues:
     warm_up = getattr(settings, "critic_warmup_steps", 0) if has_critic else 0
     if warm_up == "auto":
         warm_up = min(WARM_UP_SHARE * first_budget, LONGEST_WARM_UP)
+    warm_up += getattr(settings, "learning_starts", 0)
     fade = getattr(settings, "demo_fade", 0) * first_budget
     left = np.clip(1 - (step - warm_up) / fade, 0, 1) if fade else 0.0
     cloning = getattr(settings, "demo_weight", 0) * left

@@ -123,8 +123,9 @@ def closing(manifest: Manifest, path: Path, exact: bool | None) -> list[tuple[st
         )
     lines.append(("saved", str(path)))
     if manifest.env.name and not manifest.policy["custom"]:
+        more = 2 * manifest.steps or 100_000
         follow = [f"play {run} --gif policy.gif"] * manifest.can_draw
-        follow += [f"eval {run} --episodes 200", f"resume {run} --steps {2 * manifest.steps}"]
+        follow += [f"eval {run} --episodes 200", f"resume {run} --steps {more}"]
         lines += [("" if index else "next", f"trimtab {text}") for index, text in enumerate(follow)]
     else:
         lines.append(
