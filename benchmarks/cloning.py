@@ -1,4 +1,4 @@
-"""Demonstrations: `speed` times loading and cloning on an idle machine, `scores` measures clones."""
+"""Times loading and cloning on an idle machine. With the argument `scores`, scores clones."""
 
 import sys
 import tempfile
@@ -51,7 +51,9 @@ def our_rate(demos, hidden, batch):
     params = actor.network.init(np.random.default_rng(0), orthogonal=True, output_gain=0.01)
     weights = Weights(params, np.float32([[0] * 4, [1] * 4]))
     recipe = cloning.Recipe(batch_size=batch, most_updates=UPDATES)
-    runs = [timed(cloning.clone, actor, weights, demos, 0, recipe=recipe) for _ in range(1 + REPEATS)]
+    runs = [
+        timed(cloning.clone, actor, weights, demos, 0, recipe=recipe) for _ in range(1 + REPEATS)
+    ]
     return median(cloned.updates / seconds for seconds, cloned in runs[1:])
 
 
@@ -64,7 +66,9 @@ def torch_rate(demos, hidden, batch, threads):
     observations = torch.tensor(demos.steps.frame.vector)
     actions = torch.tensor(demos.steps.action[:, 0]).long()
     first, second = hidden
-    network = nn.Sequential(nn.Linear(4, first), nn.Tanh(), nn.Linear(first, second), nn.Tanh(), nn.Linear(second, 2))
+    network = nn.Sequential(
+        nn.Linear(4, first), nn.Tanh(), nn.Linear(first, second), nn.Tanh(), nn.Linear(second, 2)
+    )
     optimiser, rates = torch.optim.Adam(network.parameters(), 3e-3), []
     for _ in range(1 + REPEATS):
         start = time.perf_counter()
@@ -107,4 +111,7 @@ if __name__ == "__main__":
         else:
             table(["CSV rows", "file, MB", "seconds", "peak memory, MB"], loading(Path(scratch)))
             print()
-            table(["network", "batch", "trimtab steps/s", "PyTorch steps/s", "ratio"], rates(Path(scratch)))
+            table(
+                ["network", "batch", "trimtab steps/s", "PyTorch steps/s", "ratio"],
+                rates(Path(scratch)),
+            )

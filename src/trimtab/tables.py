@@ -19,7 +19,9 @@ MAX_BYTES = 2 * 10**9
 LINES_SEARCHED = 100  # for the header
 SEPARATORS = ",;\t| "
 _CELLS_AT_ONCE = 20_000  # few enough to stay in the processor's cache
-_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_WORDS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), 1.0) | dict.fromkeys(
+    ("false", "no", "falsch", "faux", "falso"), 0.0
+)
 _GROUPED = re.compile(r"[+-]?\d{1,3}(?:([ ,.'])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _THOUSANDS_OR_DECIMAL = re.compile(r"\s*[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
@@ -62,6 +64,10 @@ class Table:
         _, self.header_row, self._separator, self.names = max(headers, key=lambda h: h.merit)
         if "\0" in "".join(self.names):
             raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+        below = lines[self.header_row :]
+        self.likely_rows = (
+            size * len(below) // max(sum(map(len, below)), len(lines[self.header_row - 1]))
+        )
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.names):
             self._places.setdefault(key(name), []).append(place)

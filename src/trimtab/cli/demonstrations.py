@@ -1,7 +1,10 @@
 """The commands that write demonstrations, and learn from them."""
 
+import inspect
 import shlex
 import sys
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +13,7 @@ import typer
 import trimtab
 from trimtab.cli import output
 from trimtab.cli.options import (
+    Env,
     EnvAgain,
     EnvArgs,
     Episodes,
@@ -19,6 +23,7 @@ from trimtab.cli.options import (
     Which,
     option,
 )
+from trimtab.cli.training import call, trains
 
 commands = typer.Typer()
 
@@ -68,3 +73,41 @@ def record(
         lines += score_lines(made.evaluation) + [("note", note) for note in made.notes]
         follow = f"trimtab imitate ENV --demos {shlex.quote(str(out))}"
         print_table([*lines, ("saved", str(out)), ("next", follow)], sys.stdout)
+
+
+def _without_rl_options(command: Callable[..., None]) -> Callable[..., None]:
+    unused = dict.fromkeys(("steps", "potential", "workers", "jobs", "ray", "send"))
+    kept = [p for p in inspect.signature(command).parameters.values() if p.name not in unused]
+
+    @wraps(command)
+    def narrowed(**given: Any) -> None:
+        command(**given, **unused)
+
+    narrowed.__signature__ = inspect.Signature(kept)  # type: ignore[attr-defined]
+    return narrowed
+
+
+@commands.command()
+@_without_rl_options
+@trains
+def imitate(
+    env: Env,
+    expert: Annotated[
+        str | None,
+        option("--expert", "FILE:FUNCTION", "Do DAgger with this controller, baseline or run."),
+    ] = None,
+    rounds: Annotated[int | None, option("--rounds", "N", "DAgger's rounds. Default: 5.")] = None,
+    dagger_steps: Annotated[
+        str | None, option("--steps", "N", "DAgger's budget of steps. Default: 20000.")
+    ] = None,
+    updates: Annotated[int | None, option("--updates", "N", "The most gradient steps.")] = None,
+    held_out: Annotated[
+        float | None,
+        option("--held-out", "SHARE", "Episodes that are held out to stop early. Default: 0.2."),
+    ] = None,
+    *,
+    shared: dict[str, Any],
+) -> None:
+    """Clone a policy from demonstrations, score it, and save the run."""
+    own = {"expert": expert, "rounds": rounds, "updates": updates, "held_out": held_out}
+    call("imitate", [env], shared, steps=dagger_steps, **own)

@@ -5,7 +5,7 @@ last stretch then takes in every episode, while the step size falls to 0.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -41,19 +41,16 @@ class Recipe:
     check_every: int = 250
 
     @staticmethod
-    def usual(actor: Actor) -> "Recipe":
-        return (
-            Recipe(1e-3, 64, most_updates=20_000, check_every=50)
-            if actor.interface.n_pixels
-            else Recipe()
-        )
+    def usual(actor: Actor, **changes: Any) -> "Recipe":
+        for_images = Recipe(1e-3, 64, most_updates=20_000, check_every=50)
+        return replace(for_images if actor.interface.n_pixels else Recipe(), **changes)
 
 
 class Cloned(NamedTuple):
     params: Array
     updates: int
     held_out_loss: float  # when training stopped; NaN if nothing was held out
-    held_out_miss: float  # see `_misses`
+    held_out_error: float  # see `_errors`
 
 
 class Check(NamedTuple):
@@ -61,7 +58,7 @@ class Check(NamedTuple):
     updates: int
     loss: float
     held_out_loss: float
-    held_out_miss: float
+    held_out_error: float
 
 
 def _losses(
@@ -71,7 +68,7 @@ def _losses(
     return cloning_loss(actor, outputs, params[-1], actor.interface.mask(frame), action)
 
 
-def _misses(
+def _errors(
     actor: Actor, params: list[Array], scaling: Array, frame: Frame, action: Array
 ) -> Array:
     """For each row, the mean of each error as a share of its range, and 1 for a wrong choice."""
@@ -209,7 +206,7 @@ def _programs(actor: Actor) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
     def check_clone(flat: Array, data: Any, rows: Array) -> Array:
         inputs = actor, network.unpack(flat), *batch(data, rows)
-        return jnp.stack([_losses(*inputs), _misses(*inputs)])
+        return jnp.stack([_losses(*inputs), _errors(*inputs)])
 
     return compiling.jit(train_clone, (0,)), compiling.jit(check_clone, light=True)
 

@@ -9,20 +9,24 @@ import numpy as np
 
 from trimtab.arrays import Array
 from trimtab.demos import roles
-from trimtab.demos.log import Log, Seen, boundaries, misfit, parts_of, split
+from trimtab.demos.log import Log, Seen, boundaries, check_memory, misfit, parts_of, split
 from trimtab.envs.interface import Interface
 from trimtab.envs.spaces import Field
 from trimtab.errors import InputError
 from trimtab.tables import Table, key
 
+BYTES_PER_CELL = 24  # while it is read
 _NUMBERED = re.compile(r"(.*?)_?(\d+(?:_\d+)*)")
 
 
-def read(path: Path, interface: Interface, own: roles.Chosen, limit: int | None) -> Log:
+def read(
+    path: Path, interface: Interface, own: roles.Chosen, limit: int | None, usable_bytes: float
+) -> Log:
     header = _Header(path, interface, own)
     table, names = header.table, header.names()
     labels = names.pop("episode", [])
     every = [name for columns in names.values() for name in columns]
+    check_memory(str(path), table.likely_rows, BYTES_PER_CELL * len(every), usable_bytes)
     # The row after an episode's last step may hold nothing but the observation that it led to.
     cells = table.read(every, labels, may_be_empty=set(every) - set(names["obs"]))
     edges = list(accumulate(map(len, names.values())))[:-1]
@@ -180,8 +184,10 @@ class _Header:
     def _misfit(
         self, role: str, path: tuple[object, ...], names: list[str], shape: tuple[int, ...]
     ) -> InputError:
-        span = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
-        return misfit(f"{self.table.path} (columns {span})", role, path, (len(names),), shape)
+        span = f"column {names[0]}" if len(names) == 1 else f"columns {names[0]} to {names[-1]}"
+        origin = f"{self.table.path} (row {self.table.header_row}, {span})"
+        error = misfit(origin, role, path, (len(names),), shape)
+        return InputError(f"{error} Each entry takes one column.")
 
     def _missing(self, role: str, stem: str, size: int) -> InputError:
         wanted = f"the column {stem}" if size == 1 else f"the columns {stem}_0 to {stem}_{size - 1}"

@@ -10,7 +10,7 @@ from typing import Any
 from trimtab.demos import datasets, from_csv, from_npz, roles
 from trimtab.demos.demonstrations import Demonstrations
 from trimtab.demos.encoding import encode
-from trimtab.demos.log import Log
+from trimtab.demos.log import Log, check_memory
 from trimtab.envs.interface import Interface
 from trimtab.envs.segment import Segment
 from trimtab.errors import InputError, did_you_mean
@@ -47,13 +47,7 @@ class DemoSource:
         held = 0
 
         def check_size(steps: int) -> None:
-            if (held + steps) * row_bytes > usable_bytes:
-                raise InputError(
-                    f"The {held + steps:,} steps of {self.label} need"
-                    f" {(held + steps) * row_bytes / 1e9:,.1f} GB of memory, and"
-                    f" {usable_bytes / 1e9:.1f} GB can be used."
-                    f" {int(usable_bytes / row_bytes):,} steps would fit."
-                )
+            check_memory(self.label, held + steps, row_bytes, usable_bytes)
 
         for path in self.paths:
             log: Log
@@ -62,15 +56,16 @@ class DemoSource:
             elif path.suffix.lower() == ".npz":
                 log = from_npz.read(path, interface, self.columns, limit, usable_bytes)
             else:
-                log = from_csv.read(path, interface, self.columns, limit)
+                log = from_csv.read(path, interface, self.columns, limit, usable_bytes)
             check_size(len(log.last))
             held += len(log.last)
             parts.append(encode(log, interface, self.clip_actions))
         demos = Demonstrations.joined(parts)
-        if demos.n_episodes == 1 and limit and len(demos) > limit:
+        if limit and demos.lengths.max() > limit:
             note = (
-                f"Nothing in {self.label} marks episodes, so its {len(demos):,} steps count as one,"
-                f" though the environment's last at most {limit:,}. Add an episode or done column."
+                f"An episode in {self.label} has {demos.lengths.max():,} steps, though the"
+                f" environment's last at most {limit:,}. If it is really several, add a column"
+                " that marks episodes, such as episode or done."
             )
             return dataclasses.replace(demos, notes=(*demos.notes, note))
         return demos

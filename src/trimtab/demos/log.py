@@ -72,6 +72,15 @@ def misfit(
     )
 
 
+def check_memory(origin: str, steps: int, step_bytes: float, usable_bytes: float) -> None:
+    if steps * step_bytes > usable_bytes:
+        raise InputError(
+            f"{origin} needs about {steps * step_bytes / 1e9:,.1f} GB of memory, and"
+            f" {usable_bytes / 1e9:.1f} GB can be used."
+            f" {int(usable_bytes / step_bytes):,} of its {steps:,} steps would fit."
+        )
+
+
 def shaped(origin: str, role: str, part: Field, array: Array) -> Array:
     """A batch of one field. Axes of length 1 change nothing."""
     array = np.asarray(array)
