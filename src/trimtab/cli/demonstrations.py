@@ -1,10 +1,8 @@
 """The commands that write demonstrations, and learn from them."""
 
-import inspect
 import shlex
 import sys
-from collections.abc import Callable
-from functools import wraps
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,21 +73,8 @@ def record(
         print_table([*lines, ("saved", str(out)), ("next", follow)], sys.stdout)
 
 
-def _without_rl_options(command: Callable[..., None]) -> Callable[..., None]:
-    unused = dict.fromkeys(("steps", "potential", "workers", "jobs", "ray", "send"))
-    kept = [p for p in inspect.signature(command).parameters.values() if p.name not in unused]
-
-    @wraps(command)
-    def narrowed(**given: Any) -> None:
-        command(**given, **unused)
-
-    narrowed.__signature__ = inspect.Signature(kept)  # type: ignore[attr-defined]
-    return narrowed
-
-
 @commands.command()
-@_without_rl_options
-@trains
+@partial(trains, without=("steps", "potential", "workers", "jobs", "ray", "send"))
 def imitate(
     env: Env,
     expert: Annotated[
@@ -97,7 +82,7 @@ def imitate(
         option("--expert", "FILE:FUNCTION", "Do DAgger with this controller, baseline or run."),
     ] = None,
     rounds: Annotated[int | None, option("--rounds", "N", "DAgger's rounds. Default: 5.")] = None,
-    dagger_steps: Annotated[
+    steps: Annotated[
         str | None, option("--steps", "N", "DAgger's budget of steps. Default: 20000.")
     ] = None,
     updates: Annotated[int | None, option("--updates", "N", "The most gradient steps.")] = None,
@@ -110,4 +95,4 @@ def imitate(
 ) -> None:
     """Clone a policy from demonstrations, score it, and save the run."""
     own = {"expert": expert, "rounds": rounds, "updates": updates, "held_out": held_out}
-    call("imitate", [env], shared, steps=dagger_steps, **own)
+    call("imitate", [env], shared, steps=steps, **own)

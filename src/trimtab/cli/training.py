@@ -43,10 +43,11 @@ from trimtab.cli.options import (
 commands = typer.Typer()
 
 
-def trains(command: Callable[..., None]) -> Callable[..., None]:
+def trains(command: Callable[..., None], without: tuple[str, ...] = ()) -> Callable[..., None]:
     """Gives a command the options of `_training_options`, gathered in its `shared` argument."""
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "shared"]
-    common = inspect.signature(_training_options).parameters
+    every = inspect.signature(_training_options).parameters
+    common = {name: parameter for name, parameter in every.items() if name not in without}
 
     @wraps(command)
     def with_options(**given: Any) -> None:
@@ -54,7 +55,7 @@ def trains(command: Callable[..., None]) -> Callable[..., None]:
         command(**given, shared=shared)
 
     with_options.__signature__ = inspect.Signature([*own, *common.values()])  # type: ignore[attr-defined]
-    with_options.__annotations__ = command.__annotations__ | _training_options.__annotations__
+    with_options.__annotations__ = _training_options.__annotations__ | command.__annotations__
     return with_options
 
 

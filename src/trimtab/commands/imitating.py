@@ -104,7 +104,7 @@ def imitate(
     from trimtab.training.imitation import Imitation, Tuition
 
     with CloningDisplay(quiet) as display:
-        display.open(plan.manifest, _about(plan), teacher and teacher.label)
+        display.open(plan.manifest, _about(plan), teacher.label if teacher else None)
         tuition = Tuition(teacher, *lessons) if teacher else None
         session = Imitation(plan, display, venue.callback, 1, recipe=recipe, tuition=tuition)
         path = session.start(venue.out)
