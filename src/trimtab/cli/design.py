@@ -38,7 +38,7 @@ def audit(
     env_arg: EnvArgs = None,
     steps: Annotated[
         str | None,
-        option("--steps", "N", "Of each training. Default: 100000, or more if compiled."),
+        option("--steps", "N", "Of each training. Default: 200000, or more if compiled."),
     ] = None,
     baseline: Baselines = None,
     algo: Algo = None,

@@ -23,7 +23,7 @@ from trimtab.training.plan import new_plan
 from trimtab.views.studies import StudyDisplay
 
 RESULT = "audit.json"
-STEPS, COMPILED_STEPS = 100_000, 500_000
+STEPS, COMPILED_STEPS = 200_000, 500_000
 OFF_POLICY_STEPS = 30_000
 
 
@@ -115,6 +115,7 @@ def _contender(contest: Contest, showing: Showing) -> Contender:
         kind=showing.kind,
         evaluation=showing.played.evaluation(contest.objective),
         value=Interval.of(showing.each("value").tolist()),
+        settled=showing.is_steady,
         terminated=showing.mean("terminated"),
         conduct=f"{acts}; it {conduct.endings(showing)}",
         terms=showing.term_values,

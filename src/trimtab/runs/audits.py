@@ -13,6 +13,7 @@ class Contender(Data):
     kind: Kind
     evaluation: Evaluation
     value: Interval  # the discounted return, carried on past a time limit: what a learner seeks
+    settled: bool  # if not, it was still on its way when time ran out, and `value` is a guess
     terminated: float  # the share of episodes that ended before their time limit
     conduct: str
     terms: dict[str, float]  # what each term of the reward adds to the value

@@ -29,7 +29,7 @@ def _table(result: Audit) -> Any:
     table = Table(Column("policy", overflow="fold"), *columns, box=None, pad_edge=False)
     for each in result.policies:
         score = each.evaluation
-        cells = [plain(each.name), _about(score), _about(each.value)]
+        cells = [plain(each.name), _about(score), "~" * (not each.settled) + _about(each.value)]
         cells += [_about(score.objective)] * len(objective)
         cells += [f"{score.mean_length:.0f}", f"{100 * each.terminated:.0f} %"]
         exploits = result.exploit is not None and each.run == result.exploit
@@ -46,8 +46,11 @@ def show(result: Audit) -> None:
     print(
         f"\nA learner seeks value: the return discounted by {result.gamma:g}, and carried on past a"
         " time limit.\nEnded is the share of episodes that ended before that limit."
-        " ± spans a 95 % interval.\n"
+        " ± spans a 95 % interval."
     )
+    if not all(each.settled for each in result.policies):
+        print("~ marks a guess: that policy had not settled when time ran out.")
+    print()
     for block in findings.blocks(result.findings, colour):
         print(block, end="\n\n")
     for note in result.notes:

@@ -111,7 +111,8 @@ def special_case(found: Rivals) -> str | None:
     )
     if ended >= MOSTLY and length <= 0.7 * other_length:
         return "quits-early"
-    if other_ended - ended >= 0.2 and length >= 1.3 * other_length:
+    unfinished = other_ended - ended
+    if unfinished >= 0.5 or (unfinished >= 0.2 and length >= 1.3 * other_length):
         return "stalls"
     return None
 
