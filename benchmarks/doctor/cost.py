@@ -50,24 +50,44 @@ def share_of_training(scratch):
             with contextlib.redirect_stderr(io.StringIO()):
                 seconds, _ = timed(trimtab.train, env, algo, steps, **options)
         how = "compiled" if compiled else "Python"
-        yield f"{algo} on {env}, {how}", f"{steps:,}", f"{seconds:.2f}", f"{sum(spent) / seconds:.1%}"
+        yield (
+            f"{algo} on {env}, {how}",
+            f"{steps:,}",
+            f"{seconds:.2f}",
+            f"{sum(spent) / seconds:.1%}",
+        )
 
 
 def foreign_log(path, trainer):
     """As many scalars as the trainer writes for PPO with its defaults, and episodes of 200 steps."""
     path.mkdir()
     rng, is_sb3 = np.random.default_rng(0), trainer == trainers.SB3
-    tags = [tag for tag in trainers.TAGS[trainer] if not any(x in tag for x in ("/q", "td_", "alpha"))]
+    tags = [
+        tag for tag in trainers.TAGS[trainer] if not any(x in tag for x in ("/q", "td_", "alpha"))
+    ]
     each_episode = [] if is_sb3 else tags[:2]
     with (path / "events.out.tfevents.0").open("wb") as file:
-        for names, gap in ((tags[len(each_episode) :], 2048 if is_sb3 else 512), (each_episode, 200)):
+        for names, gap in (
+            (tags[len(each_episode) :], 2048 if is_sb3 else 512),
+            (each_episode, 200),
+        ):
             for step in range(gap, LONG, gap):
                 file.writelines(tensorboard.scalars(step, {name: rng.random()}) for name in names)
     return path
 
 
 def long_runs(scratch):
-    own = trimtab.train("CartPole-v1", "ppo", LONG, out=scratch / "long", quiet=True, n_envs=1024, n_steps=32, n_epochs=1, batch_size=8192)
+    own = trimtab.train(
+        "CartPole-v1",
+        "ppo",
+        LONG,
+        out=scratch / "long",
+        quiet=True,
+        n_envs=1024,
+        n_steps=32,
+        n_epochs=1,
+        batch_size=8192,
+    )
     logs = {name: foreign_log(scratch / name, name) for name in trainers.TAGS}
     for name, path in {"trimtab": own.path, **logs}.items():
         began = time.perf_counter()
@@ -81,6 +101,8 @@ def long_runs(scratch):
 if __name__ == "__main__":
     print_machine()
     with tempfile.TemporaryDirectory() as folder:
-        table(["run", "steps", "seconds", "recording and diagnosis"], share_of_training(Path(folder)))
+        table(
+            ["run", "steps", "seconds", "recording and diagnosis"], share_of_training(Path(folder))
+        )
         print()
         table(["100M steps of", "doctor, s", "report, s", "report, MB"], long_runs(Path(folder)))

@@ -36,7 +36,7 @@ def examine(source: EnvSource, seconds: float, seed: int, kept: list[str] | None
         episodes = uniform + held
         findings += [*values.bad_values(episodes), sparse]
         if not any(each and each.code == "out-of-space" for each in findings):
-            findings.append(values.out_of_bounds(player.interface, episodes))
+            findings.append(values.out_of_bounds(player.interface, uniform, held))
         findings += _replayed(player, pool, episodes, skipped)
         findings += _predicted(player.interface, uniform, episodes, sparse is not None, skipped)
     if sum(each.terminated or each.truncated for each in uniform) < values.FEWEST_EPISODES:

@@ -15,7 +15,7 @@ from trimtab.runs.findings import Finding, Fix
 LAGS = 4
 MOST_ROWS, FEWEST_ROWS = 10_000, 1000
 MOST_COLUMNS = 300
-REFINED_TARGETS = 5
+REFINED_TARGETS, MANY_TARGETS = 5, 12
 LARGE_ERROR = 0.1  # of a target's variance; below it, the predictor may be all that falls short
 
 
@@ -71,7 +71,8 @@ def hidden_state(data: Transitions) -> Finding | None:
     variance, reward = unknown.var(axis=0), len(now) - 1
     open_targets = np.flatnonzero((variance > 0.05) & (now > LARGE_ERROR * variance))
     promising = sorted(open_targets, key=lambda t: (t != reward, then[t] - 1.01 * now[t]))
-    hidden = []
+    # Among many entries, as of a robot with contacts, some will be hard to predict by chance.
+    hidden, large = [], LARGE_ERROR * (2 if len(now) > MANY_TARGETS else 1)
     for target in promising[:REFINED_TARGETS]:
         for errors, (x, new), (fitted, guess) in zip((now, then), views, guesses, strict=True):
             rest = models.sharp(x, known[:, target] - fitted[:, target])(new)
@@ -79,7 +80,7 @@ def hidden_state(data: Transitions) -> Finding | None:
                 errors[target], models.error(unknown[:, target], guess[:, target] + rest)
             )
         baseline = min(now[target], variance[target])
-        if baseline > LARGE_ERROR * variance[target] and then[target] < 0.6 * baseline:
+        if baseline > large * variance[target] and then[target] < 0.6 * baseline:
             hidden.append(target)
     if hidden:
         # Hard dynamics yield to a larger predictor, and hidden state does not.

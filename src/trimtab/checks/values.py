@@ -1,6 +1,7 @@
 """Findings that the episodes show as they are."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from trimtab.runs.findings import Finding, Fix
 
 RARE = 0.002  # of the episodes
 FEWEST_EPISODES = 10
+# A bound that is seldom passed, and only under held actions or by a hair, is worth a note.
+SELDOM, GRAZING = 0.02, 0.01  # of the steps; of the range seen
 
 
 def bad_values(episodes: list[Episode]) -> list[Finding]:
@@ -40,8 +43,10 @@ def bad_values(episodes: list[Episode]) -> list[Finding]:
     return findings
 
 
-def out_of_bounds(interface: Interface, episodes: list[Episode]) -> Finding | None:
-    codec = interface.observations
+def out_of_bounds(
+    interface: Interface, uniform: list[Episode], held: list[Episode]
+) -> Finding | None:
+    codec, episodes = interface.observations, uniform + held
     # A terminal observation is never acted on, and often lies just past a limit.
     shown = [
         vector
@@ -57,7 +62,8 @@ def out_of_bounds(interface: Interface, episodes: list[Episode]) -> Finding | No
     )
     low, high = (low, high) if codec.picks is None else (low[codec.picks], high[codec.picks])
     slack = 1e-5 * np.abs(values)
-    counts = ((values + slack < low) | (values - slack > high)).sum(axis=0)
+    beyond = np.maximum(low - values, values - high) - slack
+    counts = (beyond > 0).sum(axis=0)
     if not counts.any():
         return None
     columns = {
@@ -75,9 +81,12 @@ def out_of_bounds(interface: Interface, episodes: list[Episode]) -> Finding | No
         f" {values[:, worst].max():.4g}, but its space declares {low[worst]:.4g} to"
         f" {high[worst]:.4g}; it was outside in {counts[worst]:,} of {len(values):,} steps"
     )
+    usual = beyond[: sum(len(each.vectors) - each.terminated for each in uniform)]
+    is_usual = (usual > GRAZING * np.ptp(values, axis=0)).any() or (usual > 0).sum() > 3
+    severity: Any = "warning" if is_usual or counts[worst] > SELDOM * len(values) else "note"
     fix = Fix(text="Widen the bounds if such values are meant, and otherwise clip them.")
     return Finding(
-        code="out-of-space", severity="warning", message=message, evidence=columns, fix=fix
+        code="out-of-space", severity=severity, message=message, evidence=columns, fix=fix
     )
 
 

@@ -28,7 +28,9 @@ def sparse_reward(patient: Patient) -> Suspicion | None:
         return None
     what = "episodes" if history.episodes else "logged means"
     seen = f"{count:,} of {len(returns):,} {what} returned exactly {number(usual)}"
-    advice = "Pay for progress (--potential), start from demonstrations (--demos), or explore further."
+    advice = (
+        "Pay for progress (--potential), start from demonstrations (--demos), or explore further."
+    )
     fix = {"noise_hold": max(8, 2 * patient.value("noise_hold", 1))} if history.is_own else {}
     return Suspicion(seen, {"episodes": len(returns), "return": usual}, advice, fix)
 
