@@ -14,7 +14,12 @@ TEMPERATURE = 0.2  # makes logits of Q-values: a demonstrated action leads by a 
 
 
 def cloning_loss(
-    actor: Actor, outputs: Array, free: Array, mask: Array | None, action: Array
+    actor: Actor,
+    outputs: Array,
+    free: Array,
+    mask: Array | None,
+    action: Array,
+    huber: float = HUBER,
 ) -> Array:
     """For each row, how far the policy is from the action. Exploration noise plays no part."""
     head, codec = actor.head, actor.interface.actions
@@ -28,7 +33,7 @@ def cloning_loss(
         # Actions are clipped, so beyond a bound is as good as on it.
         on_bound = jnp.abs(shown) >= codec.reach * (1 - 1e-6)
         beyond = on_bound & (best * jnp.sign(shown) > codec.reach)
-        errors = optax.huber_loss(best, shown, delta=HUBER) / HUBER
+        errors = optax.huber_loss(best, shown, delta=huber) / huber
         loss += jnp.where(beyond, 0, errors).sum(axis=1)
     if codec.choices:
         loss += _cross_entropy(codec.choices, outputs[:, n:], mask, action[:, n:])

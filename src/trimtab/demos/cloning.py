@@ -24,9 +24,10 @@ from trimtab.nets.heads import FORBIDDEN, Greedy, Squashed
 from trimtab.nets.network import Network
 from trimtab.nets.table import Table
 
+HUBER = 0.3  # wider than in RL: rare actions then count for more against common ones
 FEWEST_EPISODES = 3  # with fewer, stretches of steps are held out instead
 STRETCHES = 20
-MOST_CHECKED = 8192  # held-out steps in each check
+CHECKED_SHARE = 1 / 8  # the most rows in a check, against those trained on since the last
 PATIENCE = 10  # checks without progress
 PROGRESS, NO_LOSS = 0.01, 1e-4  # the least fall of the loss that counts: as a share, and at all
 MAX_NORM = 1.0
@@ -65,7 +66,7 @@ def _losses(
     actor: Actor, params: list[Array], scaling: Array, frame: Frame, action: Array
 ) -> Array:
     outputs = actor.outputs(params, scaling, frame)
-    return cloning_loss(actor, outputs, params[-1], actor.interface.mask(frame), action)
+    return cloning_loss(actor, outputs, params[-1], actor.interface.mask(frame), action, HUBER)
 
 
 def _errors(
@@ -106,8 +107,10 @@ def clone(
     held = held_out_rows(demos, recipe.held_out, seed)
     if isinstance(actor.network, Table):
         return _tabulate(actor, demos, held)
-    fit = Fitting(actor, weights, demos, recipe, seed)
-    kept, checked = np.flatnonzero(~held), fit.rng.permutation(np.flatnonzero(held))[:MOST_CHECKED]
+    recipe = replace(recipe, batch_size=min(recipe.batch_size, max(len(demos), Recipe.batch_size)))
+    fit = _Fitting(actor, weights, demos, recipe, seed)
+    most = max(512, int(CHECKED_SHARE * recipe.check_every * recipe.batch_size))
+    kept, checked = np.flatnonzero(~held), fit.rng.permutation(np.flatnonzero(held))[:most]
     best: Check | None = None
     waited, bar = 0, np.inf
     while waited < PATIENCE and fit.updates < recipe.most_updates * 0.8:
@@ -136,7 +139,7 @@ def clone(
     return Cloned(_with_modest_noise(actor, fit.params()), fit.updates, *best[-2:])
 
 
-class Fitting:
+class _Fitting:
     """Gradient steps on rows of the demonstrations, which stay on the device."""
 
     def __init__(
