@@ -59,7 +59,7 @@ def share_of_training(scratch):
 
 
 def foreign_log(path, trainer):
-    """As many scalars as the trainer writes for PPO with its defaults, and episodes of 200 steps."""
+    """At least the scalars that the trainer writes for PPO, with episodes of 200 steps."""
     path.mkdir()
     rng, is_sb3 = np.random.default_rng(0), trainer == trainers.SB3
     tags = [

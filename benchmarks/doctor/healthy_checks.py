@@ -1,4 +1,4 @@
-"""False alarms of `check`, on Gymnasium's own tasks and ours: python benchmarks/doctor/healthy_checks.py"""
+"""False alarms of `check`: python benchmarks/doctor/healthy_checks.py"""
 
 import sys
 from pathlib import Path

@@ -46,7 +46,7 @@ def test_from_a_lost_run_to_a_proven_fix():
     assert done.stderr.index("this run looks lost") < done.stderr.index("100 %")
     assert "error[updates-too-large]" in done.stderr
 
-    done = cli("doctor", "a b", "--verify", "--seeds", 4, "--jobs", 1, "--json")
+    done = cli("doctor", "a b", "--verify", "--jobs", 1, "--json")
     found = json.loads(done.stdout)
     assert (done.returncode, found["findings"][0]["code"]) == (1, "updates-too-large")
     (fix,) = found["verification"]["fixes"]

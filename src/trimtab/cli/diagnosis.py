@@ -46,7 +46,9 @@ def doctor(
     verify: Annotated[
         bool, option("--verify", None, "Train again with each fix, and say whether it helped.")
     ] = False,
-    seeds: Annotated[int, typer.Option(metavar="N", help="Seeds on which to verify.")] = 5,
+    seeds: Annotated[
+        int | None, option("--seeds", "N", "To verify on. Default: 5, or 10 if unclear.")
+    ] = None,
     out: Annotated[
         Path | None, option("--out", "DIR", "Where to verify. Default: inside the run.")
     ] = None,

@@ -15,7 +15,7 @@ def doctor(
     path: str | PathLike[str],
     verify: bool = False,
     *,
-    seeds: int = 5,
+    seeds: int | None = None,
     out: str | PathLike[str] | None = None,
     env: Any = None,
     env_args: dict[str, Any] | None = None,
@@ -26,8 +26,9 @@ def doctor(
 ) -> Diagnosis:
     """Say why a run is not learning. `path` may also be a TensorBoard log, or a folder of runs.
 
-    With `verify`, each fix is trained beside the run's own settings on `seeds` new seeds, in `out`
-    or else inside the run. `env`, `env_args`, `eval_env` and `network` are as for `resume`.
+    With `verify`, each fix is trained beside the run's own settings on new seeds, in `out` or
+    else inside the run. `seeds` is by default 5, or 10 if that leaves a likely gain unclear.
+    `env`, `env_args`, `eval_env` and `network` are as for `resume`.
     """
     places = reading.places(path)
     if verify and len(places) > 1:
@@ -44,7 +45,7 @@ def doctor(
         from trimtab.commands.verifying import verified
 
         again = env, env_args, eval_env, network
-        found[0].verification = verified(found[0], again, seeds, out, jobs, quiet)
+        found[0].verification = verified(found[0], seeds, again, out, jobs, quiet)
     return found[0]
 
 

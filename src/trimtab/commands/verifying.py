@@ -21,13 +21,28 @@ from trimtab.studies import statistics
 from trimtab.views.findings import flags
 from trimtab.views.studies import StudyDisplay
 
+SEEDS = 5
 Fixes = list[tuple[list[str], dict[str, Any]]]
 
 
-def verified(
-    diagnosis: Diagnosis, again: tuple[Any, ...], seeds: int, out: Any, jobs: Any, quiet: bool
+def verified(diagnosis: Diagnosis, seeds: int | None, *how: Any) -> Verification | None:
+    """Without a given number of seeds, a gain that is likely but not clear gets a second look."""
+    if seeds is not None:
+        count = whole_number(seeds, "seeds", statistics.FEWEST_SEEDS, options.MAX_SEEDS)
+        return _on_seeds(diagnosis, count, *how)
+    found = _on_seeds(diagnosis, SEEDS, *how)
+    if (
+        found
+        and not found.command
+        and any(fix.gain > (fix.high - fix.low) / 4 for fix in found.fixes)
+    ):
+        return _on_seeds(diagnosis, 2 * SEEDS, *how)
+    return found
+
+
+def _on_seeds(
+    diagnosis: Diagnosis, count: int, again: tuple[Any, ...], out: Any, jobs: Any, quiet: bool
 ) -> Verification | None:
-    count = whole_number(seeds, "seeds", statistics.FEWEST_SEEDS, options.MAX_SEEDS)
     path, fixes, display = Path(diagnosis.run), _fixes(diagnosis), StudyDisplay(quiet)
     if not fixes:
         display.note("No finding proposes a setting, so there is nothing to verify.")

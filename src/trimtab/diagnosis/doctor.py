@@ -52,7 +52,7 @@ def _stopped(history: History) -> list[Finding]:
         if mark in problem:
             advice = "Reproduce it from the seed and the actions in the run's fault.json."
             message = f"{problem}, in the episode of seed {fault.get('seed')}"
-            found: dict[str, Any] = {"message": message, "evidence": fault, "step": history.steps}
+            found: dict[str, Any] = {"message": message, "evidence": fault}
             return [Finding(code=code, severity="error", fix=Fix(text=advice), **found)]
     return []
 
@@ -120,6 +120,7 @@ def _finding(
     cause: str | None = None,
 ) -> Finding:
     evidence: dict[str, Any] = plain(suspicion.evidence | (harm.evidence if harm else {}))
+    evidence |= {} if suspicion.step is None else {"from_step": suspicion.step}
     # The collapse is the harm, and need not be told twice.
     told = [harm.text] if harm else []
     told[:0] = [] if harm and code == "performance-collapse" else [suspicion.seen]
@@ -131,7 +132,6 @@ def _finding(
         evidence=evidence,
         fix=Fix(text=advice, settings=settings),
         cause=cause,
-        step=suspicion.step,
         metric=suspicion.metric,
     )
 

@@ -19,9 +19,14 @@ class Finding(Data):
     message: str
     evidence: dict[str, Any]
     fix: Fix
-    cause: str | None = None  # the code of the finding that this one is a symptom of
-    step: int | None = None  # of training, where it began
-    metric: str | None = None  # that shows it
+    # The code of the finding that this one is a symptom of
+    cause: str | None = Field(default=None, exclude_if=lambda cause: cause is None)
+    metric: str | None = Field(default=None, exclude=True, repr=False)  # whose chart shows it
+
+    @property
+    def step(self) -> int | None:
+        """Of training, where it began."""
+        return self.evidence.get("from_step")
 
 
 class Findings(Result):

@@ -83,7 +83,9 @@ def _parts(shown: list[Shown], motion: bytes | str | None) -> dict[str, Any]:
     for run, (history, diagnosis) in zip(runs, shown, strict=True):
         for each in findings.told(diagnosis.findings, diagnosis.command, history.is_own):
             metric, step = each.finding.metric or "episode_return", each.finding.step
-            cards.append((run[1], each, run_charts.metric([run], metric, step) or run_charts.returns([run])))
+            cards.append(
+                (run[1], each, run_charts.metric([run], metric, step) or run_charts.returns([run]))
+            )
     objectives = [f"info/{Objective.parse(h.objective).key}" for *_, h in runs if h.objective]
     names = dict.fromkeys([*objectives, *list(run_charts.TITLES)[1:]])
     spreads = [
