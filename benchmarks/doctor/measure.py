@@ -109,18 +109,15 @@ def with_fix(case, run):
     return case._replace(settings=settings, steps=steps)
 
 
-def sb3_runs(root, group):
+def sb3_runs(root):
     judged, scales = [], {}
-    for number, (env, algo, steps, settings, codes) in enumerate(sb3_logs.cases(group)):
+    for number, env, algo, steps, settings, codes in sb3_logs.cases():
         path = sb3_logs.logged(root, number, env, algo, steps, settings)
-        scores, is_default = (
-            json.loads((path / "scores.json").read_text()),
-            (env, algo) not in scales,
-        )
+        scores = json.loads((path / "scores.json").read_text())
         random, usual = scales.setdefault((env, algo), (scores["random"], scores["policy"]))
         score = 0 if scores["policy"] is None else (scores["policy"] - random) / (usual - random)
         name = f"{env} {algo} {settings}"
-        judged.append(Judged(name, tuple(codes), score, is_default, alarms(path)))
+        judged.append(Judged(name, tuple(codes), score, not number, alarms(path)))
     return judged
 
 
@@ -168,9 +165,7 @@ def main():
     given = parser.parse_args()
     print_machine()
     if given.sb3:
-        return show(
-            sb3_runs(given.folder, sb3_logs.TUNING if given.tuning else sb3_logs.HELD_OUT), {}
-        )
+        return show(sb3_runs(given.folder), {})
     which = (
         (faults.TUNING, "tuning", [100]) if given.tuning else (faults.HELD_OUT, "held-out", [0, 1])
     )

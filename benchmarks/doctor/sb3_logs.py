@@ -1,7 +1,6 @@
 """Trains Stable-Baselines3 with and without faults, and keeps only its own TensorBoard logs."""
 
 import json
-import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -20,20 +19,23 @@ PPO_INJECTIONS = [
 OTHER_INJECTIONS = [({}, []), ({"learning_rate": 0.3}, LARGE), ({"learning_rate": 1e-7}, SMALL)]
 
 
-def cases(envs):
-    """Environment, algorithm, steps, settings and right codes. The defaults come first."""
-    for env, algos in envs.items():
-        for algo, steps in algos.items():
-            for settings, codes in PPO_INJECTIONS if algo == "PPO" else OTHER_INJECTIONS:
-                yield env, algo, steps, (DQN if algo == "DQN" else {}) | settings, codes
-
-
-TUNING = {
+BUDGETS = {
     "CartPole-v1": {"PPO": 30_000, "A2C": 25_000},
+    "Acrobot-v1": {"PPO": 40_000},
     "Puck": {"PPO": 40_000, "SAC": 4000},
+    "Broom": {"PPO": 30_000},
     "Kiln": {"DQN": 15_000},
+    "Bakery": {"DQN": 15_000},
 }
-HELD_OUT = {"Acrobot-v1": {"PPO": 40_000}, "Broom": {"PPO": 30_000}, "Bakery": {"DQN": 15_000}}
+
+
+def cases():
+    """Number, environment, algorithm, steps, settings and right codes. Number 0 has no fault."""
+    for env, algos in BUDGETS.items():
+        for algo, steps in algos.items():
+            injections = PPO_INJECTIONS if algo == "PPO" else OTHER_INJECTIONS
+            for number, (settings, codes) in enumerate(injections):
+                yield number, env, algo, steps, (DQN if algo == "DQN" else {}) | settings, codes
 
 
 def logged(root, number, env, algo, steps, settings):
@@ -60,9 +62,3 @@ def logged(root, number, env, algo, steps, settings):
         scores = {"policy": score, "random": evaluate_policy(model, made, 20)[0]}
         (path / "scores.json").write_text(json.dumps(scores))
     return path
-
-
-if __name__ == "__main__":
-    for group in (TUNING, HELD_OUT):
-        for number, (*case, _) in enumerate(cases(group)):
-            print(logged(sys.argv[1], number, *case), flush=True)

@@ -205,17 +205,18 @@ class Outcome:
 
     def _unfinished(self) -> Harm | None:
         """Training was still under way at the end, or had hardly begun."""
-        lasting = self._by_surviving()
+        lasting, start = self._by_surviving(), self.start
         missing = self._missing(lasting[0] if lasting else self._top)
+        trained, scored = (level.mean - start.mean for level in (self.late, self.best))
+        evidence = {"training_return": self.late.mean}
+        # Means alone do not show what the best episodes paid.
+        may_be_more = missing > 0.15 or (self._episodes is None and not lasting)
+        if may_be_more and scored < max(0.55 * start.spread, 0.02 * abs(start.mean)):
+            return Harm(False, f"{self._reached}, and no further", evidence, is_large=False)
         if missing < 0.15:
             return None
-        evidence = {"training_return": self.late.mean}
         if self.is_improving and missing > SHORTFALL:
             return Harm(False, f"{self._reached}, and was still rising", evidence, is_large=False)
-        trained, scored = (level.mean - self.start.mean for level in (self.late, self.best))
-        if scored < 0.4 * self.start.spread:
-            text = f"{self._reached}, far less than single episodes differ by chance"
-            return Harm(False, text, evidence, is_large=False)
         if not self.has_risen or (self._history.algo in ON_POLICY and trained < 0.4 * scored):
             early, late = number(self._stretch(0, 0.1).mean), number(self.late.mean)
             text = f"{self._reached}, but in training it only went from {early} to {late}"

@@ -130,7 +130,7 @@ def doctor_report(result: Diagnosis, colour: bool = False) -> str:
 
 def _verified(found: Verification) -> str:
     lines = [
-        f"On {len(found.seeds)} new seeds, the run's own settings score a mean of {number(found.score)}."
+        f"On {len(found.seeds)} new seeds, its own settings score a mean of {number(found.score)}."
     ]
     for fix in found.fixes:
         verdict = "helped" if fix.helped else "made it worse" if fix.high < 0 else "no clear effect"
