@@ -105,10 +105,10 @@ class NetworkSettings(Settings):
         None, "Clamps value targets to this size, in units of the shifted and scaled reward."
     )
     demo_weight: NonNegative = _setting(
-        0.3, "With demonstrations: the cloning loss's first weight."
+        0.5, "With demonstrations: the cloning loss's first weight."
     )
     demo_fade: NonNegative = _setting(
-        0.3, "The share of the budget over which the cloning loss fades to nothing."
+        0.4, "The share of the budget over which the cloning loss fades to nothing."
     )
 
 
@@ -191,12 +191,15 @@ class OffPolicySettings(NetworkSettings):
         1, "Gradient steps in each update. -1 takes one for each transition collected."
     )
     n_steps: Count = _setting(1, "Rewards summed in a target before it bootstraps.", le=100)
+    demo_weight: NonNegative = _inherited(NetworkSettings, "demo_weight", 2.0)
     demo_share: Share = _setting(0.25, "The share of each batch from demonstrations with rewards.")
     tau: Share = _setting(0.01, "How far a target network moves towards the learned one.")
 
 
 class DQNSettings(OffPolicySettings, EpsilonSettings):
     algo = "dqn"
+    demo_weight: NonNegative = _inherited(NetworkSettings, "demo_weight", 0.3)
+    demo_fade: NonNegative = _inherited(NetworkSettings, "demo_fade", 1.0)
     net_arch: Sizes = _inherited(NetworkSettings, "net_arch", (128, 128))
     train_freq: Count = _inherited(OffPolicySettings, "train_freq", 4)
     n_steps: Count = _inherited(OffPolicySettings, "n_steps", 3)

@@ -120,5 +120,5 @@ def cues(learner: Learner, usual: Cues, step: Array, first_budget: int) -> Cues:
     warm_up += getattr(settings, "learning_starts", 0)
     fade = getattr(settings, "demo_fade", 0) * first_budget
     left = np.clip(1 - (step - warm_up) / fade, 0, 1) if fade else 0.0
-    cloning = getattr(settings, "demo_weight", 0) * left
+    cloning = getattr(settings, "demo_weight", 0) * left**2
     return usual._replace(acting=step >= warm_up, cloning=cloning, draw=step % 2**24)
