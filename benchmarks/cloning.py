@@ -20,7 +20,7 @@ from trimtab.nets.actor import Actor, Weights
 from trimtab.nets.heads import Stochastic
 
 CARTPOLE = Interface(*describe_spaces(gym.make("CartPole-v1")))
-UPDATES, REPEATS = 2000, 3
+UPDATES, REPEATS = 1200, 3
 
 
 def write_log(path, rows):
@@ -34,7 +34,7 @@ def write_log(path, rows):
 
 
 def loading(folder):
-    for rows in (250_000, 500_000, 1_000_000):
+    for rows in (100_000, 1_000_000):
         source = write_log(folder / f"{rows}.csv", rows)
         seconds, _ = timed(source.load, CARTPOLE)
         tracemalloc.start()
@@ -84,7 +84,7 @@ def torch_rate(demos, hidden, batch, threads):
 
 def rates(folder):
     demos = write_log(folder / "small.csv", 10_000).load(CARTPOLE)
-    for hidden, batch in (((64, 64), 256), ((64, 64), 64), ((256, 256), 256)):
+    for hidden, batch in (((64, 64), 256), ((128, 128), 256), ((256, 256), 256)):
         ours = our_rate(demos, hidden, batch)
         theirs = max(torch_rate(demos, hidden, batch, threads) for threads in (1, 2))
         yield hidden, batch, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}"

@@ -81,7 +81,8 @@ def _refuse_gaps(
 ) -> None:
     for role, columns in names.items():
         for step, column in np.argwhere(np.isnan(values[role]) & ~closing[:, None])[:1]:
-            problem = _EMPTY if role == "action" else "the cell holds no number. Fill it in."
+            way_out = f"Fill it in, or do without the column: --columns {role}="
+            problem = _EMPTY if role == "action" else f"the cell holds no number. {way_out}"
             raise table.fault(rows[step], problem, columns[column])
 
 
