@@ -127,7 +127,9 @@ class Outcome:
     @property
     def has_collapsed(self) -> bool:
         now, won = max(self.final, self.late), self.most_won
-        learned = self.peak.above(self.start, 4) and won > self.start.spread
+        # A spread that is inferred from means comes out too small where a few episodes are long.
+        least = self.start.spread * (2.5 if self._episodes is None else 1)
+        learned = self.peak.above(self.start, 4) and won > least
         return learned and self.peak.above(now, 3) and self.peak.mean - now.mean > COLLAPSE * won
 
     @property

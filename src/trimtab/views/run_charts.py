@@ -94,7 +94,7 @@ def metric(
         figure = next(iter(distributions(runs[0][2], runs[0][0], name)), None)
     else:
         figure = _plain(runs, name)
-    if figure and step:
+    if figure and step and step > 0.03 * runs[0][2].steps:
         _mark(figure, "x", step, "from here")
     return figure
 
@@ -142,9 +142,10 @@ def returns(runs: Sequence[tuple[int, str, History]], height: int = HEIGHT) -> F
             continue
         episodes = history.episodes
         curve = Series(*episodes[:2]) if episodes else history["episode_return"]
-        if episodes and len(runs) == 1 and len(curve.steps) > 5 * RETURN_POINTS:
-            data += _spread(curve, index)
-        data.append(_line(curve, index, label, RETURN_POINTS, width=2.2))
+        points = int(np.clip(len(curve.steps) // 15, 20, RETURN_POINTS)) if episodes else POINTS
+        if episodes and len(runs) == 1 and len(curve.steps) > 5 * points:
+            data += _spread(curve, index, points)
+        data.append(_line(curve, index, label, points, width=2.2))
         if "eval_return" in history:
             dots = {"mode": "markers", "marker": {"color": charts.colour(index), "size": 6}}
             data.append(_line(history["eval_return"], index, f"{label}, evaluated") | dots)
@@ -162,9 +163,9 @@ def _band(steps: Array, low: Array, high: Array, index: int) -> Trace:
     return charts.banded_line("", index, x, [], *ends)[0]
 
 
-def _spread(curve: Series, index: int) -> list[Trace]:
+def _spread(curve: Series, index: int, points: int) -> list[Trace]:
     """The middle four fifths of the episodes."""
-    steps = curve.binned(RETURN_POINTS).steps
+    steps = curve.binned(points).steps
     parts = np.split(curve.values, np.searchsorted(curve.steps, steps[:-1], "right"))
     low, high = np.array([np.quantile(part, [0.1, 0.9]) for part in parts]).T
     return [_band(steps, low, high, index)]

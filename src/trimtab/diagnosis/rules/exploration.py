@@ -103,6 +103,8 @@ def too_random(patient: Patient) -> Suspicion | None:
     stayed = last > first if _most_entropy(patient) is None else last > 0.93 * first
     if not stayed or (bonus is not None and bonus < HEAVY_BONUS):
         return None
+    if bonus is None and not np.ptp(patient.outcome.curve.values):
+        return None  # there was nothing to commit to
     seen = f"entropy began at {rough(first)} and ended at {rough(last)}"
     seen += "" if bonus is None else f", under a bonus of {rough(bonus)}"
     is_strong = last > 0.985 * first if bonus is None else bonus >= 4 * HEAVY_BONUS

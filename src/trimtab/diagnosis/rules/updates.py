@@ -25,11 +25,12 @@ def too_large(patient: Patient) -> Suspicion | None:
         kl = history["approx_kl"]
         # One wild update can end all change, so the early mean counts beside the median.
         size = max(kl.mean(0, 0.15), kl.median(0, 0.6), kl.median(0.6))
+        told = "over 100" if size > 100 else rough(size)  # its estimator then explodes
         if size < LARGE_KL:
             return None
         step = kl.first_step(kl.values > LARGE_KL)
         seen = (
-            f"from step {step:,}, an update moved the policy by a KL divergence of {rough(size)},"
+            f"from step {step:,}, an update moved the policy by a KL divergence of {told},"
             " where healthy runs stay under 0.02"
         )
         if "clip_fraction" in history and (share := history["clip_fraction"].mean()) > 0.3:
