@@ -60,7 +60,9 @@ class Table:
         is_expected = expected if callable(expected) else set(map(key, expected)).__contains__
         headers = [h for mark in SEPARATORS for h in _headers(lines, mark, is_expected)]
         if not headers:
-            raise InputError(f"{path} is empty.")
+            raise InputError(
+                f"{path} is empty, or has no header in its first {LINES_SEARCHED} lines."
+            )
         _, self.header_row, self._separator, self.names = max(headers, key=lambda h: h.merit)
         if "\0" in "".join(self.names):
             raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")

@@ -110,6 +110,7 @@ def test_a_folder_of_logs_is_one_set(tmp_path):
         (CLEAN.replace("obs_1", "x"), r"has shape \(1,\), but the environment's has shape \(2,\)"),
         (CLEAN.replace("reward", "obs_2"), r"obs_0 to obs_2.*shape \(3,\).*shape \(2,\)"),
         (CLEAN.replace("obs_1", "obs_2"), "'obs_0' and 'obs_2' have no column between"),
+        (CLEAN.replace("obs_0,obs_1", "obs_2,obs_3"), "begins at 'obs_2'"),
         (CLEAN.replace("action", "u"), "lacks the column action.*'u'.*--columns action="),
         (CLEAN + "1,0,0,4,0,0,0\n", "row 7: action is 4, outside its space's 1 to 3"),
         (CLEAN + "1,0,0,1.5,0,0,0\n", "row 7: action is 1.5, but its space holds whole numbers"),

@@ -175,6 +175,9 @@ class _Header:
 
     def _refuse_gap(self, numbered: list[tuple[tuple[int, ...], str]]) -> None:
         """Entries are counted from 0 or from 1, each once."""
+        if max(numbered[0][0]) > 1:
+            problem = f"the numbering begins at {numbered[0][1]!r}, not at 0 or 1."
+            raise self.table.fault(self.table.header_row, problem)
         for (before, earlier), (index, name) in pairwise(numbered):
             if before == index or (before[:-1] == index[:-1] and index[-1] > before[-1] + 1):
                 problem = "name one entry" if before == index else "have no column between them"
