@@ -124,6 +124,13 @@ def test_a_gap_between_training_and_evaluation():
     assert [each.code for each in alarms(history("ppo", LEARNED, score=20))] == ["eval-gap"]
 
 
+def test_a_policy_that_never_saw_anything_else_is_short_of_exploration():
+    made = history("ppo", FLAT + 1000, {"action_std": 0.002}, {"log_std_init": -6}, **GAUSSIAN)
+    assert [each.code for each in alarms(made)] == ["exploration-too-low"]
+    made.began_trained = True
+    assert alarms(made) == []
+
+
 def test_a_rising_return_is_only_a_note():
     (found,) = doctor.diagnose(history("ppo", np.arange(100.0))).findings
     assert (found.code, found.severity) == ("still-improving", "note")

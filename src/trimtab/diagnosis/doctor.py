@@ -11,7 +11,7 @@ from trimtab.runs.findings import Diagnosis, Finding, Fix
 from trimtab.settings.spelling import plain
 from trimtab.wording import number
 
-TOO_EARLY = "Too early to tell"
+TOO_EARLY = "too few episodes have ended"
 _EFFECTS = ("performance-collapse", "eval-gap")
 
 
@@ -24,7 +24,7 @@ def diagnose(history: History) -> Diagnosis:
         findings = findings or _examined(patient, skipped)
     except Lacking:
         codes = [*(rule.code for rule in _rules(history)), "not-learning"]
-        skipped = dict.fromkeys(codes, "too few episodes have ended")
+        skipped = dict.fromkeys(codes, TOO_EARLY)
     return Diagnosis(
         run=str(history.path),
         trainer=history.trainer,
@@ -138,11 +138,13 @@ def _finding(
 
 def _summary(patient: Patient, findings: list[Finding]) -> str:
     count, steps = sum(each.severity != "note" for each in findings), patient.history.steps
+    if patient.history.is_clone:
+        return "This run was only cloned, so it has no training to diagnose"
     verdict = f"{count} finding{'s' * (count > 1)}" if count else "No fault found"
     try:
         outcome = patient.outcome
     except Lacking:
-        return f"{verdict if count else TOO_EARLY}: few episodes have ended in {steps:,} steps"
+        return f"{verdict if count else 'Too early to tell'}: few episodes ended in {steps:,} steps"
     return (
         f"{verdict}: the return went from {number(outcome.start.mean)} {outcome.start_name} to"
         f" {number(outcome.final.mean)} in {steps:,} steps"

@@ -40,6 +40,7 @@ def of_run(path: Path, manifest: Manifest | None = None) -> History:
         budget=manifest.steps,
         n_continuous=head.get("n_continuous", 0),
         choices=tuple(head.get("choices", ())),
+        began_trained=bool(manifest.init or manifest.demos),
         is_masked=manifest.env.masks == "read",
         longest_episode=manifest.env.limit if manifest.env.limit < OWN_LIMITS else None,
         command=_command(path, manifest),
@@ -87,6 +88,7 @@ def _nearby(name: str) -> str:
 def add_tables(history: History, path: Path) -> None:
     metrics = record.read_metrics(path)
     steps = metrics.pop("step")
+    steps = metrics.get("updates", steps) if history.is_clone else steps
     for name, values in metrics.items():
         history.add(name, steps, values)
     history.samples = record.read_rows(path / folder.SAMPLES)

@@ -76,6 +76,7 @@ class History:
     budget: int | None = None
     n_continuous: int | None = None
     choices: tuple[int, ...] = ()
+    began_trained: bool = False
     is_masked: bool = False
     longest_episode: int | None = None  # the time limit
     command: str | None = None  # that trains it again
@@ -101,8 +102,14 @@ class History:
         return self.trainer == "trimtab"
 
     @property
+    def is_clone(self) -> bool:
+        """It took no steps, so its metrics go by updates."""
+        return self.budget == 0
+
+    @property
     def steps(self) -> int:
-        return max((int(each.steps[-1]) for each in self.series.values()), default=0)
+        ends = [] if self.is_clone else [int(each.steps[-1]) for each in self.series.values()]
+        return max(ends, default=0)
 
     def add(self, name: str, steps: Array, values: Array) -> None:
         finite = np.isfinite(values)

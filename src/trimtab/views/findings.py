@@ -122,7 +122,7 @@ def doctor_report(result: Diagnosis, colour: bool = False) -> str:
     closing = [f"{result.summary}."]
     if is_own and result.verification is None and not result.passed and result.has_fix:
         closing.append(f"To test the fix: trimtab doctor {plain(shlex.quote(result.run))} --verify")
-    closing += _skipped_lines(result.skipped) * (not result.summary.startswith(TOO_EARLY))
+    closing += _skipped_lines(result.skipped) * (TOO_EARLY not in result.skipped.values())
     parts = blocks(result.findings, colour, command=result.command, is_own=is_own)
     parts.append("\n".join(closing))
     return "\n\n".join(parts + ([_verified(result.verification)] if result.verification else []))

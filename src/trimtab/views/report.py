@@ -104,6 +104,7 @@ def _parts(shown: list[Shown], motion: bytes | str | None) -> dict[str, Any]:
             )
             for (index, name, _), each in zip(runs, shown, strict=True)
         ],
+        "cloned": all(each.history.is_clone for each in shown),
         "cards": cards,
         "returns": run_charts.returns(runs, 320),
         "figures": list(filter(None, (run_charts.metric(runs, name) for name in names))),

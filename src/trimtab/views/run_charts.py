@@ -32,6 +32,7 @@ TITLES = {
     "temperature": "Temperature",
     "action_saturation": "Share of actions at a bound",
     "info/is_success": "Success",
+    "cloning_loss": "Cloning loss, and on held-out episodes (dotted)",
 }
 _OTHER_TITLES = {
     "action_std": "Action noise",
@@ -41,7 +42,7 @@ _OTHER_TITLES = {
     "weight_drift": "Drift of the weights",
 }
 _LOGARITHMIC = ("value_loss", "approx_kl", "td_error", "temperature", "action_variance")
-_DOTTED = {"q_predicted": "q_obtained"}
+_DOTTED = {"q_predicted": "q_obtained", "cloning_loss": "held_out_loss"}
 
 
 def _series(history: History, metric: str) -> Series | None:
