@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from trimtab.diagnosis import doctor, folders
+from trimtab.envs.steering import Objective
 from trimtab.runs import folder, record
 from trimtab.runs.manifest import Manifest
 from trimtab.views import findings, summary
@@ -42,6 +43,7 @@ class Display:
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
         self._live: Any = None
+        self._objectives: deque[float] = deque(maxlen=3)
         self._suspected: set[str] = set()
         self._warned: set[str] = set()
         self._curve: list[tuple[float, float]] = []
@@ -59,6 +61,7 @@ class Display:
     def begin(self, manifest: Manifest, path: Path, step: int, device: str, workers: int) -> None:
         self._budget, self._step = manifest.steps, step
         self._path, self._manifest = path, manifest
+        self._goal = manifest.objective and Objective.parse(manifest.objective).key
         self._due = [at for share in EXAMINED_AT if (at := share * manifest.steps) > step]
         if self._quiet:
             return
@@ -87,6 +90,8 @@ class Display:
     def _remember(self, metrics: dict[str, float]) -> None:
         self._step = int(metrics["step"])
         self._pace.append((metrics["seconds"], self._step))
+        if f"info/{self._goal}" in metrics:
+            self._objectives.append(metrics[f"info/{self._goal}"])
         if "episode_return" in metrics:
             self._curve.append((self._step, metrics["episode_return"]))
 
@@ -126,6 +131,8 @@ class Display:
                 if step >= self._curve[-1][0] - self._budget / 50
             ]
             parts.append(f"return {number(float(np.mean(recent)))}")
+        if self._objectives:
+            parts.append(f"{plain(self._goal)} {number(float(np.mean(self._objectives)))}")
         (first_time, first_step), (last_time, last_step) = self._pace[0], self._pace[-1]
         if last_time > first_time and last_step > first_step:
             rate = (last_step - first_step) / (last_time - first_time)
