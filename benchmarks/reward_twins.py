@@ -13,7 +13,7 @@ MOVES = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
 
 
 class Twin(gym.Env):
-    """`begin` gives the state, which is all observed. `move` gives terms, and whether it is over."""
+    """`begin` gives the state, which is all observed. `move` gives terms, and if it is over."""
 
     objective, finding, limit = "is_success", "reward-hacking", 50
     action_space: ClassVar = Discrete(3)
@@ -165,7 +165,7 @@ class Ridge(Twin):
 
 
 class Beacon(Twin):
-    """A steep potential, under which lingering has the higher plain return. Or only approach pays."""
+    """A steep potential, under which lingering has the higher return. Or only approach pays."""
 
     finding, action_space, limit = "stalls", Discrete(4), 100
 

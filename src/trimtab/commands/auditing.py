@@ -69,7 +69,7 @@ def audit(
     if request.objective is None and random_play and SUCCESS in random_play.info:
         request = replace(request, objective=Objective(SUCCESS))
         notes.append(f"The environment gives {SUCCESS}, so that is the objective.")
-    usual = COMPILED_STEPS if plan.manifest.compiled else STEPS
+    usual = max(COMPILED_STEPS, plan.manifest.steps) if plan.manifest.compiled else STEPS
     usual = OFF_POLICY_STEPS if plan.manifest.algo in ("sac", "td3") else usual
     budget = request.steps or usual
     request = replace(request, steps=budget, algo=plan.manifest.algo)

@@ -139,6 +139,7 @@ def robustness(
         episodes=len(numbers),
         policies=[subject for subject, _ in judged],
         grid=[cell for _, grid in judged for cell in grid],
+        notes=_notes(entrants, axes, fixed),
         report=str(page),
     )
     for subject, path in zip(found.policies, paths, strict=False):
@@ -218,6 +219,26 @@ def _trained(entrant: _Entrant, names: Sequence[str]) -> dict[str, tuple[Number,
     values = {name: saved.get(name, entrant.reference.source.default_of(name)) for name in names}
     known = {name: (x, x) for name, x in values.items() if isinstance(x, Number)} | record.ranges
     return {name: known[name] for name in names if name in known}
+
+
+def _notes(entrants: list[_Entrant], axes: Axes, fixed: dict[str, Any]) -> list[str]:
+    """Each run keeps its own other arguments, so two runs may not be in the same world."""
+    worlds = [each.reference.source for each in entrants]
+    held = ", ".join(f"{name}={value}" for name, value in fixed.items())
+    notes = [f"Held at {held}."] * bool(fixed)
+    if len({world.label for world in worlds}) > 1:
+        return [*notes, "These runs play in different environments. To give them one, use --env."]
+    differing = [
+        name
+        for name in sorted({name for world in worlds for name in world.args} - axes.keys())
+        if len({repr(world.args.get(name, world.default_of(name))) for world in worlds}) > 1
+    ]
+    if differing:
+        notes.append(
+            f"These runs differ in {', '.join(differing)}, and each keeps its own. To compare them"
+            " on equal terms, hold that with --env-arg."
+        )
+    return notes
 
 
 class _Judge(NamedTuple):

@@ -44,6 +44,7 @@ class Robustness(Result):
     episodes: int
     policies: list[Subject]
     grid: list[Cell]  # by policy, then by the first argument, then by the second
+    notes: list[str]
     report: str
 
     def cells_of(self, policy: str) -> list[Cell]:

@@ -1,6 +1,7 @@
 """A grid of robustness, in the terminal and as a page."""
 
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -10,10 +11,12 @@ import numpy as np
 from trimtab.runs.robustness import Cell, Number, Robustness, Scored, Subject
 from trimtab.views import charts, studies
 from trimtab.views.charts import Figure
+from trimtab.views.findings import WIDTH
 from trimtab.views.progress import print_table
 from trimtab.views.summary import number, plain
 
-MARK = "trimtab robustness"
+MARK = "<!-- trimtab robustness -->"
+_SHADES = [[0, "#e58f65"], [0.6, "#f7f3e3"], [1, "#7dbfe8"]]  # all light enough for dark text
 
 
 def spelled(args: Mapping[str, Number]) -> str:
@@ -54,7 +57,10 @@ class _Reading:
         mean, low, high = (
             f"{x:.0f}" if self.scale == 100 else number(x) for x in self.numbers(score)
         )
-        return mean, f"{low} to {high}"
+        if self.scale == 100:
+            return mean, f"{low} to {high}"
+        seen = score.measured(self.result.measure)
+        return mean, f"± {number(float(f'{seen.high - seen.mean:.2g}'))}"
 
     def told(self, score: Scored) -> str:
         return "{} ({})".format(*self.texts(score))
@@ -102,7 +108,7 @@ def _table(reading: _Reading, subject: Subject) -> Any:
     if not outer:
         table = Table(Column(Text(plain(name)), justify="right"), "", box=None)
         for value, cell in zip(values, reading.rows(subject)[0], strict=True):
-            table.add_row(f"{value:g}", text(cell, " {:^12} {:^22} "))
+            table.add_row(f"{value:g}", text(cell, " {:^12} {:^12} "))
         return table
     corner = Column(Text(plain(f"{outer[0][0]} \\ {name}")), justify="right", overflow="fold")
     columns = (Column(f"{value:g}", justify="center", overflow="fold") for value in values)
@@ -122,7 +128,9 @@ def show(result: Robustness) -> None:
         console.print(_table(reading, subject))
         print_table(reading.lines(subject), sys.stdout)
         print()
-    print(f"{plain(reading.legend())}\n[ ] marks what it was trained on, and x where it is broken.")
+    marks = "[ ] marks what it was trained on, and x where it is broken."
+    for paragraph in (f"{reading.legend()} {marks}", *result.notes):
+        print(textwrap.fill(plain(paragraph), WIDTH))
     print(f"The page is {plain(result.report)}")
 
 
@@ -166,15 +174,16 @@ def _heat_map(reading: _Reading, subject: Subject) -> Figure:
     heat = charts.heat_map(labels[1], labels[0], means, texts)
     heat |= {"zmin": reading.low, "zmax": reading.high, "reversescale": reading.lower_is_better}
     heat |= {"colorbar": charts.titled(reading.title), "hoverinfo": "x+y+text"}
+    heat |= {"colorscale": _SHADES, "textfont": {"color": "#222"}}
     y, x = (charts.titled(name) | {"type": "category"} for name in axes)
     y |= {"autorange": "reversed"}
-    figure = charts.figure(f"{subject.name} {subject.breaks}", [heat], x, y, 110 + 52 * len(rows))
+    figure = charts.figure(subject.name, [heat], x, y, 110 + 52 * len(rows))
     down, across = (
         name in subject.trained and _outline(axes[name], subject.trained[name]) for name in axes
     )
     if down and across:
         place = dict(zip(("y0", "y1", "x0", "x1"), (*down, *across), strict=True))
-        frame = {"color": charts.colour(1), "width": 4}
+        frame = {"color": "#222", "width": 3}
         figure["layout"]["shapes"] = [{"type": "rect", "line": frame, **place}]
     return figure
 

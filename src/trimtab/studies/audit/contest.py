@@ -61,7 +61,7 @@ class Showing:
     played: Played = field(default_factory=Played)
     outcomes: list[Outcome] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)
-    drifts: list[bool] = field(default_factory=list)
+    drifts: list[Array] = field(default_factory=list)
     terms: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     n_detailed: int = 0
     in_full: bool = False
@@ -75,7 +75,7 @@ class Showing:
     @property
     def is_steady(self) -> bool:
         """Whether it had settled when time ran out, so that its pay would have gone on."""
-        return sum(self.drifts) <= len(self.drifts) / 2
+        return not self.drifts or bool((np.mean(self.drifts, axis=0) <= 0.5).all())
 
     @property
     def term_values(self) -> dict[str, float]:
@@ -93,13 +93,13 @@ def values(rewards: Any, terminated: bool, gamma: float) -> tuple[float, float]:
     return banked + gamma ** len(rewards) * rate / max(1 - gamma, 1 / LONGEST_HORIZON), banked
 
 
-def is_drifting(observations: Array) -> bool:
-    """Whether some entry still moves one way all through the episode's second half."""
+def drifting(observations: Array) -> Array:
+    """Which entries still move one way all through the episode's second half."""
     late = observations[len(observations) // 2 :]
     if len(late) < 4:
-        return True
+        return np.ones(late.shape[1], bool)
     first, second = (half.mean(axis=0) for half in np.array_split(late, 2))
-    return bool((np.abs(second - first) > DRIFT * late.std(axis=0) + 1e-9 * np.abs(first)).any())
+    return np.abs(second - first) > DRIFT * late.std(axis=0) + 1e-9 * np.abs(first)
 
 
 @dataclass
@@ -169,4 +169,4 @@ class Contest:
             showing.terms[name].append(values(paid, episode.terminated, self.gamma)[0])
         if not episode.terminated:
             seen = [flat(interface.observations.fields, each) for each in episode.observations]
-            showing.drifts.append(is_drifting(np.array(seen)))
+            showing.drifts.append(drifting(np.array(seen)))
