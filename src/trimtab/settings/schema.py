@@ -125,6 +125,7 @@ class CriticSettings(NetworkSettings):
 
 
 class OnPolicySettings(CriticSettings):
+    demo_fade: NonNegative = _inherited(NetworkSettings, "demo_fade", 0.05)
     n_steps: Count = _setting(256, "Steps that each environment takes between updates.")
     ent_coef: NonNegative = _setting(0.0, "Bonus for entropy. Raise it against early commitment.")
     normalize_advantage: bool = _setting(True, "Give each rollout's advantages mean 0 and size 1.")

@@ -114,7 +114,7 @@ class Loop:
         if getattr(learner.settings, "normalize_reward", False):
             cues = cues._replace(reward_size=self.training.statistics.reward_size())
         if self.plan.has_policy:
-            cues = starts.cues(learner, cues, step, progress.first_budget)
+            cues = starts.cues(learner, self.plan, cues, step, progress.first_budget)
         rng = seeds.generator(seed, seeds.Purpose.TRAINING, progress.rounds)
         shape = segments, learner.segment_length
         return Round(

@@ -4,15 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from trimtab import compiling
+from trimtab import compiling, seeds
 from trimtab.algorithms.guidance import Guidance
-from trimtab.algorithms.learner import Cues, Learner, learned_reward
-from trimtab.arrays import Array
+from trimtab.algorithms.learner import Context, Cues, Learner, learned_reward
+from trimtab.arrays import Array, Tree
 from trimtab.demos.cloning import Cloned, clone
 from trimtab.demos.demonstrations import Demonstrations
 from trimtab.errors import InputError
 from trimtab.nets.scaling import Moments
 from trimtab.runs import files
+from trimtab.settings.schema import CriticSettings
 from trimtab.training import rings, trees
 from trimtab.training.checkpoints import Training
 from trimtab.training.plan import DEMONSTRATIONS, Plan
@@ -20,6 +21,7 @@ from trimtab.training.plan import DEMONSTRATIONS, Plan
 SETTLED = 1e15  # as a count of observations, so that no later one moves their statistics
 # Parts of an earlier state that follow its own course of training, or its own experience.
 _BEGUN_ANEW = {"buffer", "adam", "plateau", "clip_factor"}
+REHEARSED_STEPS, MOST_REHEARSALS, REHEARSED_WARM_UP = 20_000, 100, 1000
 WARM_UP_SHARE, LONGEST_WARM_UP = 0.05, 20_000
 
 
@@ -93,10 +95,8 @@ def save_demonstrations(path: Path, plan: Plan) -> None:
 def guidance(plan: Plan) -> Guidance | None:
     if plan.demos is None:
         return None
-    # They hold the environment's own rewards, and not those of a steered run.
-    rewarded = plan.demos.has_rewards and not plan.steering
     found: Guidance = compiling.on_device(
-        Guidance.of(plan.setup.interface, plan.demos.segment, rewarded)
+        Guidance.of(plan.setup.interface, plan.demos.segment, _has_rewards(plan))
     )
     return found
 
@@ -105,17 +105,50 @@ def ready(training: Training, learner: Learner, plan: Plan, guide: Guidance | No
     """Just before the first round. A run that was only cloned comes here when it is resumed."""
     if plan.demos is None or guide is None:
         return
-    scaling, rewarded = training.last(learner).scaling, bool(guide.has_rewards)
-    state = learner.primed(training.learner_state, scaling, plan.demos.steps, rewarded)
+    state, scaling = training.learner_state, training.last(learner).scaling
+    if _rehearses(learner, plan):
+        state = _rehearsed(learner, state, Context(None, scaling, guide), plan)
+    state = learner.primed(state, scaling, plan.demos.steps, _has_rewards(plan))
     training.learner_state = compiling.on_device(state)
 
 
-def cues(learner: Learner, usual: Cues, step: Array, first_budget: int) -> Cues:
+def _has_rewards(plan: Plan) -> bool:
+    """Demonstrations hold the environment's own rewards, and not those of a steered run."""
+    return plan.demos is not None and plan.demos.has_rewards and not plan.steering
+
+
+def _rehearses(learner: Learner, plan: Plan) -> bool:
+    return learner.on_policy and _has_critic(learner) and _has_rewards(plan)
+
+
+def _has_critic(learner: Learner) -> bool:
+    return isinstance(learner.settings, CriticSettings) and getattr(learner, "has_critic", True)
+
+
+def _rehearsed(learner: Learner, state: Tree, context: Context, plan: Plan) -> Tree:
+    """Stretches of the demonstrations stand in for rollouts, from which only the critic learns."""
+    assert plan.demos is not None
+    policy, rng = (
+        learner.deployed_params(state),
+        seeds.generator(plan.manifest.seed, seeds.Purpose.WEIGHTS, 1),
+    )
+    context = context._replace(numbers=learner.numbers(Cues(acting=0.0), 1)[0])
+    for _ in range(min(-(-REHEARSED_STEPS // learner.segment_size), MOST_REHEARSALS)):
+        first = rng.integers(len(plan.demos), size=learner.settings.n_envs)
+        rows = (first + np.arange(learner.segment_length)[:, None]) % len(plan.demos)
+        inputs = context, plan.demos.segment.at(rows), learner.draws(rng, 1)[0]
+        context, segment, draws = compiling.at_hand(inputs)
+        state = learner.update(context, state, segment, draws)[0]
+    return learner.with_policy(state, policy)
+
+
+def cues(learner: Learner, plan: Plan, usual: Cues, step: Array, first_budget: int) -> Cues:
     """The critic learns first, and the cloning term fades. A later budget repeats neither."""
     settings = learner.settings
-    has_critic = getattr(learner, "has_critic", True)
-    warm_up = getattr(settings, "critic_warmup_steps", 0) if has_critic else 0
-    if warm_up == "auto":
+    warm_up = settings.critic_warmup_steps if _has_critic(learner) else 0
+    if warm_up == "auto" and _rehearses(learner, plan):
+        warm_up = REHEARSED_WARM_UP
+    elif warm_up == "auto":
         warm_up = min(WARM_UP_SHARE * first_budget, LONGEST_WARM_UP)
     warm_up += getattr(settings, "learning_starts", 0)
     fade = getattr(settings, "demo_fade", 0) * first_budget
