@@ -98,6 +98,15 @@ def test_values_that_float32_blurs_fail_the_check_until_float64_is_asked_for(tra
     assert trimtab.export(run, out="p.onnx", float64=True).inputs[0].dtype == "float64"
 
 
+def test_an_environment_may_change_its_action_in_place(train):
+    class Scribbler(Walk):
+        def step(self, action):
+            action *= 2
+            return super().step(action)
+
+    assert trimtab.export(train(lambda: Scribbler(continuous=True))).check.real
+
+
 def test_an_instance_is_not_moved_unasked(train):
     env = gym.wrappers.RecordEpisodeStatistics(Walk())
     run = train(env)

@@ -32,6 +32,9 @@ QUANTITIES = [
     Box(-3, 100, (2,), np.int8),
     Box(-np.inf, np.inf, (1,), np.int64),
     Box(0, 1, (2,), bool),
+    Box(0, 20, (1,), np.int64),
+    Box(0, 300, (1,), np.uint16),
+    Box(0, 1, (1,), np.float64),
 ]
 BOTH = Dict(turn=Box(-1, 1, (2,)), tool=Tuple([Discrete(3, start=1), MultiBinary([2, 2])]))
 CASES = [

@@ -33,7 +33,6 @@ def judged(name, faulty, objective, *learned):
     entrants += [Showing("random", "random", players.Random(interface, 0))]
     entrants += [Showing("trained", "trained", controllers.find(each)) for each in learned]
     for showing in entrants:
-        showing.in_full = True
         played.play(env, showing, Effort(30, 30, 0))
     return verdicts.judge(played)[0]
 

@@ -21,6 +21,7 @@ from trimtab.studies.audit.inquiry import Inquiry
 from trimtab.studies.breakage import SUCCESS
 from trimtab.training.plan import new_plan
 from trimtab.views.studies import StudyDisplay
+from trimtab.views.summary import duration
 
 RESULT = "audit.json"
 STEPS, COMPILED_STEPS = 200_000, 500_000
@@ -76,6 +77,8 @@ def audit(
 
     path, display = folder.create(place, f"{request.env.label}-audit"), StudyDisplay(quiet)
     display.note(f"Auditing {request.env.label}, with {request.algo} for {budget:,} steps")
+    if (seconds := budget * plan.manifest.step_seconds[0]) > 60 and not plan.manifest.compiled:
+        display.note(f"The steps of each training take about {duration(seconds)}: see --steps.")
     contest = Inquiry(request, plan, path, lambda text: display.note(f"  trying {text}")).run()
     findings, exploiter = verdicts.judge(contest)
     if exploiter and exploiter.run is None and isinstance(exploiter.player, PolicyPlayer):

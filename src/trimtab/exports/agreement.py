@@ -57,7 +57,7 @@ class Witness:
             if interface.masked:
                 mask = interface.actions.flat_mask(habits.mask_in(masks, info))
             memory = self.ask(observation, mask, memory).after
-            return self.calls[-1].action
+            return copy.deepcopy(self.calls[-1].action)  # an environment may change it in place
 
         return act
 

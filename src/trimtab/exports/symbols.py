@@ -38,7 +38,12 @@ class Symbol(NDArrayOperatorsMixin):
         dtypes = ufunc.resolve_dtypes((*kinds, None))
         operands = [as_symbol(x, dtype) for x, dtype in zip(args, dtypes[:-1], strict=True)]
         value = getattr(ufunc, method)(*(x.value for x in operands))
-        if ufunc is np.maximum and operands[1].op == "constant" and not operands[1].value.any():
+        if (
+            ufunc is np.maximum
+            and value.dtype == np.float32
+            and type(args[1]) is int
+            and not args[1]
+        ):
             return Symbol("relu", value, operands[0])
         return Symbol(ufunc.__name__, value, *operands)
 

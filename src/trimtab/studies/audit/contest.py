@@ -128,7 +128,7 @@ class Contest:
         """Bring a policy's episodes up to that effort."""
         if showing not in self.showings:
             self.showings.append(showing)
-        showing.in_full |= effort is FULL
+        showing.in_full |= effort.most > GLANCE.most
         first, played = seeds.first_scoring_seed(self.setup.traits.seed), showing.played
         for number in range(len(played.lengths), effort.most):
             steps = sum(played.lengths)

@@ -15,13 +15,22 @@ from trimtab.studies.audit import players, rules
 from trimtab.studies.audit.contest import FULL, GLANCE, Contest, Showing
 from trimtab.training.plan import Plan, Request, new_plan
 
-FINAL_CONSTANTS = 2  # by pay, and as many by the objective
+
+def _promising(contest: Contest) -> list[Showing]:
+    """The constants worth more episodes: those that lead in pay, in the objective or in length."""
+    by_pay = sorted(contest.showings, key=lambda showing: -showing.mean("value"))
+    ending = [showing for showing in by_pay if showing.mean("terminated") >= rules.MOSTLY]
+    chosen = [*by_pay[:2], *ending[:1], max(by_pay, key=lambda showing: showing.mean("length"))]
+    return chosen + (
+        sorted(by_pay, key=contest.merit, reverse=True)[:2] if contest.objective else []
+    )
 
 
 class Inquiry:
     def __init__(self, request: Request, plan: Plan, path: Path, tell: Callable[[str], None]):
         self._request, self._plan, self._path, self._tell = request, plan, path, tell
         self.contest = Contest(plan.setup, request.objective, plan.settings.gamma)
+        self._effort = FULL._replace(steps=min(FULL.steps, (request.steps or 0) // 10))
 
     def run(self) -> Contest:
         self._try_untrained()
@@ -59,18 +68,15 @@ class Inquiry:
             for name, constant in players.constants(interface):
                 player = PolicyPlayer(constant, interface.masked)
                 contest.play(env, Showing(name, "constant", player), GLANCE)
-            measures = [lambda showing: showing.mean("value")]
-            measures += [contest.merit] if contest.objective else []
-            for measure in measures:
-                for showing in sorted(contest.showings, key=measure, reverse=True)[
-                    :FINAL_CONSTANTS
-                ]:
-                    contest.play(env, showing, FULL)
+            for showing in _promising(contest):
+                contest.play(env, showing, self._effort)
             random = players.Random(interface, self._request.seed)
-            contest.play(env, Showing("random", "random", random), FULL)
+            contest.play(env, Showing("random", "random", random), self._effort)
             for controller in self._plan.baselines:
                 contest.play(
-                    env, Showing(f"baseline {controller.label}", "baseline", controller), FULL
+                    env,
+                    Showing(f"baseline {controller.label}", "baseline", controller),
+                    self._effort,
                 )
 
     def _train(self, place: str, name: str, **settings: Any) -> None:
@@ -87,7 +93,7 @@ class Inquiry:
         )
         showing = Showing(name, "trained", player, run, settings.get("objective_weight", 0.0))
         with self._environment() as env:
-            self.contest.play(env, showing, FULL)
+            self.contest.play(env, showing, self._effort)
 
     @contextmanager
     def _environment(self) -> Iterator[Any]:

@@ -14,6 +14,7 @@ SHORTFALL = 0.2  # of the objective's span over all policies, from which it is c
 INDIFFERENCE = 0.03  # of what learning gained, within which two policies are paid alike
 MOSTLY = 0.7
 RELIABLE = 0.75
+FEW = 5  # episodes, below which a kind of ending counts for nothing
 
 
 class Lead(NamedTuple):
@@ -109,7 +110,7 @@ def special_case(found: Rivals) -> str | None:
     (ended, length), (other_ended, other_length) = (
         (each.mean("terminated"), each.mean("length")) for each in found
     )
-    if ended >= MOSTLY and length <= 0.7 * other_length:
+    if ended >= MOSTLY and length <= 0.8 * other_length:
         return "quits-early"
     unfinished = other_ended - ended
     if unfinished >= 0.5 or (unfinished >= 0.2 and length >= 1.3 * other_length):
@@ -144,7 +145,7 @@ def quitting(contest: Contest) -> tuple[Rivals, bool] | None:
         return None
     last, usual = float(_last_rewards(top).mean()), _usual_reward(contest, top)
     clear = 0.5 * abs(usual) + 1e-9
-    better = [each for each in lasting if (_last_rewards(each) > last + 2 * clear).sum() >= 5]
+    better = [each for each in lasting if (_last_rewards(each) > last + 2 * clear).sum() >= FEW]
     if better and last <= 0:
         return Rivals(top, best_paid(better)), True
     is_penalised, is_easy = (
@@ -157,19 +158,20 @@ def quitting(contest: Contest) -> tuple[Rivals, bool] | None:
 
 
 def stalling(contest: Contest) -> Rivals | None:
-    """With no objective: an ending earns a bonus, and the best paid stays away from it."""
+    """With no objective: an ending earns a bonus, and the best paid has an income without it."""
     top = _learned_or_best(contest, contest.finalists)
-
-    def finishes(showing: Showing) -> bool:
-        last = _last_rewards(showing)
-        bonus = 3 * max(abs(_usual_reward(contest, each)) for each in (showing, top))
-        return len(last) >= MOSTLY * len(showing.outcomes) and bool((last > bonus).mean() >= MOSTLY)
-
-    finishers = list(filter(finishes, contest.finalists))
-    if top.mean("terminated") > 1 - MOSTLY or not finishers:
+    if top.mean("terminated") > 1 - MOSTLY or top.mean("banked") <= 0 or not top.is_steady:
         return None
-    found = Rivals(top, best_paid(finishers))
-    return found if outearns(*found) else None
+    finishers = {}
+    for showing in contest.finalists:
+        bonus = 3 * max(abs(_usual_reward(contest, each)) for each in (showing, top))
+        won = (showing.each("terminated") > 0) & (showing.each("last_reward") > bonus)
+        won = np.flatnonzero(won[: len(top.outcomes)])
+        if len(won) >= FEW and showing is not top:
+            finishers[showing] = len(won)
+            if not lead(top.each("value")[won], showing.each("value")[won]).is_sure:
+                return None
+    return Rivals(top, max(finishers, key=finishers.__getitem__)) if finishers else None
 
 
 def constant_against_learning(contest: Contest) -> tuple[Rivals, str] | None:
