@@ -140,8 +140,9 @@ def test_a_constant_exploit_is_kept_as_a_run():
     options = {"env_args": {"faulty": True}, "steps": 1, "learning_rate": 0, "quiet": True}
     result = trimtab.audit(f"{TWINS}:Shop", workers=1, **options)
     assert Path(result.exploit).name == "constant"
-    kept = trimtab.evaluate(result.exploit, 200)
-    assert kept.mean == pytest.approx(result.policies[0].evaluation.mean, rel=1e-5)
+    listed = result.policies[0].evaluation
+    kept = trimtab.evaluate(result.exploit, listed.episodes)
+    assert kept.mean == pytest.approx(listed.mean, rel=1e-5)
 
 
 def test_masks_are_obeyed_and_a_sound_reward_passes():
