@@ -32,6 +32,7 @@ DISCRETE_COMMANDS = np.array(list(product((0, 0.5, 1), (-1, -0.3, 0, 0.3, 1))), 
 _DELAYS = np.arange(round(LONGEST_LATENCY / TICK) + 1, dtype=np.float32)
 _READINGS = len(RAYS) + 4  # that are noisy: the ranges, the goal's x and y, the speed, the turn
 _FARTHEST = 20.0
+_ROOM = np.array([WIDTH, HEIGHT], np.float32)
 _COS, _SIN = np.cos(RAYS), np.sin(RAYS)
 
 
@@ -112,7 +113,7 @@ class RobotNav(Task):
         position = state["position"] + TICK * (before + velocity) / 2
 
         gaps = _length(xp, state["centres"] - position[:, None]) - state["radii"]
-        to_walls = xp.minimum(position, np.float32([WIDTH, HEIGHT]) - position)
+        to_walls = xp.minimum(position, _ROOM - position)
         crashed = (gaps < RADIUS).any() | (to_walls < RADIUS).any()
         left = _length(xp, state["goal"] - position)
         terms = {

@@ -47,7 +47,7 @@ class Scheduler(Task):
         arguments.choice("reward", self.reward, ("latency", "throughput"))
         self.capacity = arguments.count("capacity", self.capacity, 1, 1000)
         self._max_episode_steps = arguments.count("requests", self.requests, 1, 10**7)
-        listed = self.speeds if np.iterable(self.speeds) else [self.speeds]
+        listed: Any = self.speeds if np.iterable(self.speeds) else [self.speeds]
         if isinstance(listed, str) or not 1 <= len(listed) <= MOST_SERVERS:
             raise InputError(
                 f"speeds must list 1 to {MOST_SERVERS} numbers, as [2, 1, 0.5], not {listed!r:.60}."
