@@ -43,7 +43,7 @@ if __name__ == "__main__":
         lambda gains: -float(returns(gains, keys, worlds).mean()),
         BOUNDS,
         popsize=4,
-        maxiter=30,
+        maxiter=25,
         tol=0,
         polish=False,
         rng=0,

@@ -56,11 +56,11 @@ def shaping(seeds):
         shortest, best = walk(maze, maze.unwrapped.baselines["shortest-path"]())
 
         def unsolved(metrics):
-            # Under the sparse reward a detour earns as much, so the path is compared as well.
             return not metrics.get("eval_return", -np.inf) > best - 0.01
 
         options = {"steps": 30e6, "eval_every": 10_000, "callback": unsolved} | settings
         runs = [train(MAZE, seed, env_args=args, **options) for seed in seeds]
+        # Under the sparse reward a detour earns as much, so the path is compared as well.
         same = sum(walk(maze, run.policy.act)[0] == shortest for run in runs)
         name = "".join([f"`{reward}`", *(f", `--set {k}={v}`" for k, v in settings.items())])
         return name, spread([run.steps for run in runs], ",.0f"), f"{same} of {len(seeds)}"
@@ -129,7 +129,7 @@ def robot(seeds):
             *runs.values(),
             vary={name: values[name] for name in ("friction", "action_latency")},
             env_args={"sensor_noise": noise},
-            episodes=100,
+            episodes=50,
             seed=FIRST_EPISODE,
             baseline="reactive",
             workers=1,
@@ -153,14 +153,19 @@ def robot(seeds):
     )
     print()
     table(
-        ["at the worst corner", *(f"seed {seed}" for seed in seeds)],
-        ((kind, *map(at_the_worst_corner, runs[kind])) for kind in kinds),
+        ["obstacles", "trained on", *(f"seed {seed}" for seed in seeds), "mean"],
+        (
+            (obstacles, kind, *at_the_worst_corner(runs[kind], obstacles, episodes))
+            for obstacles, episodes in ((11, 400), (6, 100))
+            for kind in kinds
+        ),
     )
 
 
-def at_the_worst_corner(run):
-    score = run.evaluate(500, seed=FIRST_EPISODE, env_args=WORST, baseline=())
-    return f"{score.info['is_success']:.1%}"
+def at_the_worst_corner(runs, obstacles, episodes):
+    options = {"seed": FIRST_EPISODE, "env_args": WORST | {"obstacles": obstacles}, "baseline": ()}
+    shares = [100 * run.evaluate(episodes, **options).info["is_success"] for run in runs]
+    return [f"{share:.1f}" for share in (*shares, np.mean(shares))]
 
 
 def randomising(seeds):
@@ -173,6 +178,7 @@ def randomising(seeds):
             marks.append((time.perf_counter(), metrics["step"]))
 
         options = {"steps": steps, "compiled": compiled, "eval_every": 0, "probe_steps": 500}
+        options |= {} if compiled else {"n_envs": 32}
         train(ROBOT, 0, randomize=randomize, callback=mark, **options)
         took, made = np.subtract(marks[-1], marks[0])  # the first round includes compiling
         return took / made
@@ -189,7 +195,7 @@ def randomising(seeds):
     run = trimtab.train(ROBOT, randomize=RANGES, quiet=True)
     print(f"Training for {run.steps:,} steps took {time.perf_counter() - began:.0f} s.\n")
     header = ["collector", "µs for each step, fixed", "randomised", "ratio"]
-    table(header, (row("compiled", 500_000), row("stepped", 24_000)))
+    table(header, (row("compiled", 500_000), row("stepped", 32_768)))
 
 
 if __name__ == "__main__":

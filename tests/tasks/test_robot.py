@@ -32,9 +32,8 @@ def test_the_braking_distance_follows_coulombs_law(friction):
 def test_a_fast_turn_on_a_slippery_floor_slides():
     def slide(friction):
         env = in_the_open(friction=friction)
-        speeds(env, [[1, 0]] * 15 + [[1, 0.6]] * 6)
-        (x, y), heading = env.state["velocity"], env.state["heading"]
-        return abs(y * np.cos(heading) - x * np.sin(heading))
+        speeds(env, [[1, 0]] * 15 + [[1, 0.6]] * 5)
+        return abs(env.step([1, 0.6])[0][5])
 
     assert slide(1) < 1e-4
     assert slide(0.5) > 0.3
@@ -51,7 +50,7 @@ def test_latency_delays_commands_by_whole_and_part_ticks():
 def test_noise_has_the_given_size_and_moves_nothing():
     env = in_the_open(sensor_noise=0.1)
     env.state["heading"] = np.float32(np.pi)
-    seen = np.array([env.step([0, 0])[0] for _ in range(600)])[:, [3, 4, 14, 15]]
+    seen = np.array([env.step([0, 0])[0] for _ in range(600)])[:, [3, 4, 15, 16]]
     np.testing.assert_allclose(seen.mean(axis=0), [0, 0, 1, 1 / np.cos(np.pi / 12)], atol=0.015)
     np.testing.assert_allclose(np.cov(seen.T), 0.01 * np.eye(4), atol=0.002)
     assert env.state["position"].tolist() == [1, 3]
@@ -63,7 +62,7 @@ def test_ranges_equal_a_march_along_each_ray(seed):
     env.reset(seed=seed)
     state, lengths = env.state, np.arange(0, robot.REACH, 0.001)
     state["position"] += np.float32([0.6, 0])
-    for angle, reading in zip(robot.RAYS, env.observe(np, state)[7:], strict=True):
+    for angle, reading in zip(robot.RAYS, env.observe(np, state)[8:], strict=True):
         way = np.cos(state["heading"] + angle), np.sin(state["heading"] + angle)
         points = state["position"] + np.outer(lengths, way)
         inside = np.linalg.norm(points[:, None] - state["centres"].T, axis=2) < state["radii"]
@@ -76,7 +75,7 @@ def test_a_crash_ends_the_episode_without_success():
     env.state |= {"centres": np.float32([[3], [3]]), "radii": np.float32([0.5])}
     while not (step := env.step([0.3, 0]))[2]:
         pass
-    assert (step[4]["is_success"], step[4]["reward_terms"]["crash"]) == (False, -10)
+    assert (step[4]["is_success"], step[4]["reward_terms"]["crash"]) == (False, -30)
     assert env.state["position"][0] == pytest.approx(3 - 0.5 - 0.2, abs=0.06)
 
 

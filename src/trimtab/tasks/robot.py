@@ -26,11 +26,11 @@ MOTOR_RESPONSE = float(1 - np.exp(-TICK / 0.1))  # of a speed loop with that tim
 LONGEST_LATENCY = 0.5
 RAYS = np.radians(np.linspace(-105, 105, 15), dtype=np.float32)
 REACH = 3.0  # of a range sensor
-PRIZE, TIME_COST = 10.0, 0.5  # the latter for each second; a metre of progress pays 1
+PRIZE, CRASH_COST = 10.0, 30.0  # a metre of progress pays 1
+TIME_COST = 0.5  # for each second
 
 DISCRETE_COMMANDS = np.array(list(product((0, 0.5, 1), (-1, -0.3, 0, 0.3, 1))), np.float32)
 _DELAYS = np.arange(round(LONGEST_LATENCY / TICK) + 1, dtype=np.float32)
-_READINGS = len(RAYS) + 4  # that are noisy: the ranges, the goal's x and y, the speed, the turn
 _FARTHEST = 20.0
 _ROOM = np.array([WIDTH, HEIGHT], np.float32)
 _COS, _SIN = np.cos(RAYS), np.sin(RAYS)
@@ -41,14 +41,14 @@ class RobotNav(Task):
     """A command is a speed and a rate of turn, each from -1 to 1.
 
     The observation is the goal's distance and the cosine and sine of its bearing, the speed, the
-    rate of turn, the last command, and the ranges.
+    rate of turn, the sideways slide, the last command, and the ranges.
     """
 
     friction: float = 1.0
     sensor_noise: float = 0.0
     action_latency: float = 0.0
     continuous: bool = True
-    obstacles: int = 12
+    obstacles: int = 11
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / TICK)}  # noqa: RUF012
     knobs: ClassVar = {
@@ -56,14 +56,14 @@ class RobotNav(Task):
         "sensor_noise": (0, 1),
         "action_latency": (0, LONGEST_LATENCY),
     }
-    draws_per_step = _READINGS + 1  # an even number: they are used in pairs
+    draws_per_step = 5 + len(RAYS)  # noise for the goal's place, the motion and the ranges
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.obstacles = arguments.count("obstacles", self.obstacles, 0, 20)
         self.draws_at_start = self.draws_per_step + 3 + 3 * self.obstacles
-        low = [0, -1, -1, -_FARTHEST, -_FARTHEST, -1, -1] + [0] * len(RAYS)
-        high = [_FARTHEST, 1, 1, _FARTHEST, _FARTHEST, 1, 1] + [REACH] * len(RAYS)
+        low = [0, -1, -1, *[-_FARTHEST] * 3, -1, -1] + [0] * len(RAYS)
+        high = [_FARTHEST, 1, 1, *[_FARTHEST] * 3, 1, 1] + [REACH] * len(RAYS)
         self.observation_space = spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
         self.action_space = (
             spaces.Box(-1, 1, (2,))
@@ -120,7 +120,7 @@ class RobotNav(Task):
             "progress": _length(xp, state["goal"] - state["position"]) - left,
             "time": xp.float32(-TIME_COST * TICK),
             "goal": xp.float32(PRIZE * ((left < GOAL_RADIUS) & ~crashed)),
-            "crash": xp.float32(0 - PRIZE * crashed),
+            "crash": xp.float32(0 - CRASH_COST * crashed),
         }
         moved = {"position": position, "heading": heading, "velocity": velocity, "turn": turn}
         return moved | {"commands": commands, "noise": normal(xp, draws), "terms": terms}
@@ -138,8 +138,9 @@ class RobotNav(Task):
         ahead, aside = cos * x + sin * y + noise[0], cos * y - sin * x + noise[1]
         distance = xp.sqrt(ahead**2 + aside**2 + 1e-6)
         speed, turn = cos * x_speed + sin * y_speed + noise[2], state["turn"] + noise[3]
-        ranges = _clip(xp, _ranges(xp, state) + noise[4:_READINGS], 0, REACH)
-        own = xp.stack([distance, ahead / distance, aside / distance, speed, turn])
+        slide = cos * y_speed - sin * x_speed + noise[4]
+        ranges = _clip(xp, _ranges(xp, state) + noise[5:], 0, REACH)
+        own = xp.stack([distance, ahead / distance, aside / distance, speed, turn, slide])
         return xp.concatenate([own, state["commands"][0], ranges])
 
     @property
@@ -153,7 +154,9 @@ class RobotNav(Task):
         picture = canvas.Canvas(WIDTH + 2 * margin, HEIGHT + 2 * margin, 60)
         robot, heading = state["position"] + margin, state["heading"]
         picture.disc(state["goal"] + margin, GOAL_RADIUS, canvas.GREEN)
-        for angle, reading in zip(heading + RAYS, self.observe(np, state)[7:], strict=True):
+        for angle, reading in zip(
+            heading + RAYS, self.observe(np, state)[-len(RAYS) :], strict=True
+        ):
             end = robot + reading * np.array([np.cos(angle), np.sin(angle)])
             picture.line([robot, end], 0.015, canvas.AMBER if reading < REACH else canvas.FAINT)
         for centre, radius in zip(state["centres"].T + margin, state["radii"], strict=True):
