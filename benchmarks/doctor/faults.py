@@ -58,6 +58,7 @@ TUNING = {
     "Pendulum-v1": {"ppo": 100_000, "sac": 10_000, "td3": 10_000},
     "Taxi-v4": {"q-learning": 300_000},
     "Kiln": {"ppo": 40_000, "a2c": 50_000, "dqn": 16_000},
+    "Slots": {"ppo": 30_000, "dqn": 10_000},
     "Orchard": {"ppo": 40_000, "dqn": 16_000},
     "Puck": {"ppo": 40_000, "a2c": 60_000, "sac": 6000, "td3": 6000},
     "Acrobot-v1": {"ppo": 120_000},

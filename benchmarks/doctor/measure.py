@@ -106,7 +106,7 @@ def with_fix(case, run):
         return None
     steps, given = fix.pop("steps", case.steps), corpus.parsed(case.settings) | fix
     settings = " ".join(f"{k}={json.dumps(v, separators=(',', ':'))}" for k, v in given.items())
-    return case._replace(settings=settings, steps=steps)
+    return case._replace(settings=settings, steps=steps, codes=())
 
 
 def sb3_runs(root):

@@ -65,6 +65,21 @@ class Orchard(World):
         return pay, False
 
 
+class Slots(World):
+    """One machine in three pays more, as a lamp shows, but luck counts for far more than that."""
+
+    observation_space, action_space, limit = readings(2), Discrete(3), 20
+
+    def begin(self, rng):
+        self.lucky = rng.integers(3)
+        self.state = [self.lucky - 1, rng.random()]
+
+    def move(self, action, rng):
+        pay = (action == self.lucky) + 3 * rng.normal()
+        self.begin(rng)
+        return pay, False
+
+
 class Puck(World):
     """Bring a sliding puck to the middle of a table."""
 

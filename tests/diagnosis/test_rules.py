@@ -131,6 +131,20 @@ def test_a_policy_that_never_saw_anything_else_is_short_of_exploration():
     assert alarms(made) == []
 
 
+def test_luck_is_no_evidence_that_more_was_possible():
+    made = history("ppo", LEARNED / 25, {"explained_variance": 0}, {"gamma": 0.5})
+    assert alarms(made) == []
+
+
+def test_finishing_sooner_for_the_same_return_is_learning():
+    made = history("q-learning", FLAT, {"episode_length": 100 - 0.9 * LEARNED})
+    made.episodes = made.episodes._replace(returns=np.ones(1000))
+    made.random_play = made.best = made.last = Evaluation.of([1, 1], [100])
+    assert alarms(made) == []
+    made.add("episode_length", STEPS, FLAT + 100)
+    assert [each.code for each in alarms(made)] == ["sparse-reward"]
+
+
 def test_a_rising_return_is_only_a_note():
     (found,) = doctor.diagnose(history("ppo", np.arange(100.0))).findings
     assert (found.code, found.severity) == ("still-improving", "note")

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from support import cli
 
 import trimtab
+from trimtab.runs import folder
 
 
 class Hall(gym.Env):
@@ -16,7 +18,7 @@ class Hall(gym.Env):
 
     observation_space, action_space = gym.spaces.Box(0, 1e6, (1,)), gym.spaces.Discrete(2)
 
-    def __init__(self, fault=""):
+    def __init__(self, fault="", spare=0):
         self.fault, self.total = fault, 0
 
     def reset(self, *, seed=None, options=None):
@@ -70,6 +72,18 @@ def test_a_fix_that_does_not_help_is_not_recommended(train):
     checked = trimtab.doctor(run, verify=True, seeds=3, jobs=1, quiet=True).verification
     assert [fix.helped for fix in checked.fixes] == [False]
     assert checked.command is None
+
+
+def test_verifying_keeps_what_defines_the_run(train):
+    options = {"randomize": {"spare": (1, 3)}, "potential": lambda obs: 0.0, "eval_episodes": 0}
+    run = train(Hall, steps=5000, env_args={"fault": "sparse"}, **options)
+    checked = trimtab.doctor(run, verify=True, seeds=3, jobs=1, quiet=True).verification
+    again = folder.read_manifest(next(Path(checked.study).glob("*/seed-1"))).env
+    assert (again.ranges, again.args, again.potential is None) == (
+        {"spare": (1, 3)},
+        "{'fault': 'sparse'}",
+        False,
+    )
 
 
 def test_a_healthy_run_gets_one_line(train):

@@ -46,6 +46,23 @@ def test_a_loop_with_huge_observations_is_told_so(capsys):
         trimtab.Recorder("run")
 
 
+@pytest.mark.parametrize(
+    ("reward", "metrics", "codes"),
+    [
+        (0, {"explained_variance": np.nan, "approx_kl": None}, []),
+        (0, {"loss": np.nan}, ["updates-too-large"]),
+        (np.nan, {}, ["non-finite"]),
+    ],
+)
+def test_what_is_not_finite(reward, metrics, codes):
+    recorder = trimtab.Recorder(quiet=True, learning_rate=lambda left: left)
+    for step in range(3000):
+        paid = min(step / 1000, 1) + (reward if step == 2000 else 0)
+        recorder.step((np.zeros(3), 1), 0, paid, step % 10 == 9)
+    recorder.update(**metrics)
+    assert [each.code for each in recorder.close().findings] == codes
+
+
 def test_a_batch_of_another_size_is_refused():
     with trimtab.Recorder(quiet=True) as recorder:
         recorder.step([0], 0, 1.0, False)
@@ -92,7 +109,9 @@ def test_the_callback_on_an_off_policy_model_behind_a_normaliser():
     envs = VecNormalize(make_vec_env("Pendulum-v1", 2, seed=0))
     model = SAC("MlpPolicy", envs, learning_starts=1150, batch_size=8, seed=0)
     model.learn(1200, callback=trimtab.SB3Callback("run", quiet=True))
+    model.learn(400, callback=trimtab.SB3Callback("run", quiet=True), reset_num_timesteps=False)
     history = reading.read(Path("run"))
+    assert history.steps == 1600
     real = [total for env in envs.venv.envs for total in env.get_episode_rewards()]
     np.testing.assert_allclose(sorted(history.episodes.returns), sorted(real), 1e-4)
     assert (history.algo, history.episodes.terminated.any()) == ("sac", False)

@@ -8,7 +8,18 @@ import typer
 
 import trimtab
 from trimtab.cli import output
-from trimtab.cli.options import Env, EnvAgain, EnvArgs, Features, Jobs, Json, Quiet, option
+from trimtab.cli.options import (
+    Env,
+    EnvAgain,
+    EnvArgs,
+    EvalEnv,
+    Features,
+    Jobs,
+    Json,
+    Potential,
+    Quiet,
+    option,
+)
 
 commands = typer.Typer()
 
@@ -53,6 +64,8 @@ def doctor(
         Path | None, option("--out", "DIR", "Where to verify. Default: inside the run.")
     ] = None,
     env: EnvAgain = None,
+    eval_env: EvalEnv = None,
+    potential: Potential = None,
     jobs: Jobs = None,
     quiet: Quiet = False,
     as_json: Json = False,
@@ -61,6 +74,7 @@ def doctor(
     from trimtab.views.findings import doctor_report
 
     how: dict[str, Any] = {"seeds": seeds, "out": out, "env": env, "jobs": jobs, "quiet": quiet}
+    how |= {"eval_env": eval_env, "potential": potential}
     result = output.run(lambda: trimtab.doctor(path, verify, **how), as_json, live=verify)
     if not as_json:
         print(doctor_report(result, sys.stdout.isatty()))

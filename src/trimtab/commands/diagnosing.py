@@ -21,6 +21,7 @@ def doctor(
     env_args: dict[str, Any] | None = None,
     eval_env: Any = None,
     network: Callable[..., Any] | None = None,
+    potential: Any = None,
     jobs: int | None = None,
     quiet: bool = False,
 ) -> Diagnosis:
@@ -28,7 +29,7 @@ def doctor(
 
     With `verify`, each fix is trained beside the run's own settings on new seeds, in `out` or
     else inside the run. `seeds` is by default 5, or 10 if that leaves a likely gain unclear.
-    `env`, `env_args`, `eval_env` and `network` are as for `resume`.
+    `env`, `env_args`, `eval_env`, `network` and `potential` are as for `resume`.
     """
     places = reading.places(path)
     if verify and len(places) > 1:
@@ -44,7 +45,7 @@ def doctor(
     if verify:
         from trimtab.commands.verifying import verified
 
-        again = env, env_args, eval_env, network
+        again = env, env_args, eval_env, network, potential
         found[0].verification = verified(found[0], seeds, again, out, jobs, quiet)
     return found[0]
 

@@ -49,8 +49,6 @@ def _on_seeds(
         return None
     manifest = folders.manifest_of(path)
     objects = trust.objects_of(manifest, manifest.policy["custom"], *again)
-    if not manifest.settings["eval_episodes"]:
-        raise InputError("Verifying rests on scores, and this run has eval_episodes switched off.")
     own = manifest.settings | {"steps": manifest.steps}
     variants = [{name: own[name] for _, fix in fixes for name in fix}, *(fix for _, fix in fixes)]
     digest = hashlib.sha256(repr((variants, manifest.steps)).encode()).hexdigest()[:6]
@@ -63,7 +61,9 @@ def _on_seeds(
         seed=new_seeds[0],
         config=path,
         out=out or path / f"verify-{digest}",
-        env_args=objects.env.args,
+        env_args={name: objects.env.args[name] for name in manifest.env.unsaved_args},
+        potential=objects.potential,
+        eval_episodes=manifest.settings["eval_episodes"] or "auto",
         eval_env=objects.eval_env,
         network=objects.network,
         jobs=jobs,

@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from trimtab.diagnosis import trainers
 from trimtab.diagnosis.history import History, Lacking
-from trimtab.diagnosis.outcome import Harm
+from trimtab.diagnosis.outcome import Harm, Outcome
 from trimtab.diagnosis.rule import Patient, Rule, Suspicion
 from trimtab.diagnosis.rules import RULES, returns, task
 from trimtab.runs.findings import Diagnosis, Finding, Fix
 from trimtab.settings.spelling import plain
 from trimtab.wording import number
 
-TOO_EARLY = "too few episodes have ended"
+NO_RETURNS = "too few returns on record"
 _EFFECTS = ("performance-collapse", "eval-gap")
 
 
@@ -20,11 +20,11 @@ def diagnose(history: History) -> Diagnosis:
     skipped: dict[str, str] = {}
     # What a fault of the environment cut short has not had its chance.
     findings = _stopped(history)
-    try:
-        findings = findings or _examined(patient, skipped)
-    except Lacking:
+    if not findings and (_outcome(patient) or history.diverged_at is not None):
+        findings = _examined(patient, skipped)
+    elif not findings:
         codes = [*(rule.code for rule in _rules(history)), "not-learning"]
-        skipped = dict.fromkeys(codes, TOO_EARLY)
+        skipped = dict.fromkeys(codes, NO_RETURNS)
     return Diagnosis(
         run=str(history.path),
         trainer=history.trainer,
@@ -35,6 +35,13 @@ def diagnose(history: History) -> Diagnosis:
         command=history.command,
         summary=_summary(patient, findings),
     )
+
+
+def _outcome(patient: Patient) -> Outcome | None:
+    try:
+        return patient.outcome
+    except Lacking:
+        return None
 
 
 def _rules(history: History) -> list[Rule]:
@@ -50,9 +57,11 @@ def _stopped(history: History) -> list[Finding]:
     problem = str(fault.get("problem", ""))
     for code, mark in (("non-finite", "is not finite"), ("out-of-space", "outside its space")):
         if mark in problem:
-            advice = "Reproduce it from the seed and the actions in the run's fault.json."
-            message = f"{problem}, in the episode of seed {fault.get('seed')}"
-            found: dict[str, Any] = {"message": message, "evidence": fault}
+            advice = "Find the division, logarithm or overflow behind it."
+            if "seed" in fault:
+                advice = "Reproduce it from the seed and the actions in the run's fault.json."
+                problem += f", in the episode of seed {fault['seed']}"
+            found: dict[str, Any] = {"message": problem, "evidence": fault}
             return [Finding(code=code, severity="error", fix=Fix(text=advice), **found)]
     return []
 
@@ -121,10 +130,12 @@ def _finding(
 ) -> Finding:
     evidence: dict[str, Any] = plain(suspicion.evidence | (harm.evidence if harm else {}))
     evidence |= {} if suspicion.step is None else {"from_step": suspicion.step}
+    now = history.settings
+    changes = {k: x for k, x in suspicion.settings.items() if k not in now or now[k] != x}
     # The collapse is the harm, and need not be told twice.
     told = [harm.text] if harm else []
     told[:0] = [] if harm and code == "performance-collapse" else [suspicion.seen]
-    advice, settings = trainers.translated(history, suspicion.advice, suspicion.settings)
+    advice, settings = trainers.translated(history, suspicion.advice, changes)
     return Finding(
         code=code,
         severity=severity,
@@ -141,10 +152,12 @@ def _summary(patient: Patient, findings: list[Finding]) -> str:
     if patient.history.is_clone:
         return "This run was only cloned, so it has no training to diagnose"
     verdict = f"{count} finding{'s' * (count > 1)}" if count else "No fault found"
-    try:
-        outcome = patient.outcome
-    except Lacking:
-        return f"{verdict if count else 'Too early to tell'}: few episodes ended in {steps:,} steps"
+    if (outcome := _outcome(patient)) is None:
+        if count:
+            return f"{verdict} in {steps:,} steps"
+        hint = " Stable-Baselines3 logs them only for an environment that is wrapped in Monitor"
+        lacks = patient.history.trainer == trainers.SB3 and "episode_return" not in patient.history
+        return f"Cannot tell: {steps:,} steps have left {NO_RETURNS}" + f".{hint}" * lacks
     return (
         f"{verdict}: the return went from {number(outcome.start.mean)} {outcome.start_name} to"
         f" {number(outcome.final.mean)} in {steps:,} steps"

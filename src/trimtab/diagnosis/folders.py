@@ -75,9 +75,10 @@ def _follow_objective(history: History) -> None:
 
 def _command(path: Path, manifest: Manifest) -> str | None:
     env, other = manifest.env, manifest.eval_env
-    if not env.name or env.unsaved_args or manifest.policy["custom"] or (other and not other.name):
+    unnamed = any(part and not part.name for part in (env, other, env.potential))
+    if unnamed or env.unsaved_args or manifest.policy["custom"]:
         return None
-    words = ["trimtab", "train", _nearby(env.name), "--config", _nearby(str(path))]
+    words = ["trimtab", "train", _nearby(env.name or ""), "--config", _nearby(str(path))]
     return shlex.join(words + (["--eval-env", _nearby(other.name or "")] if other else []))
 
 
@@ -86,12 +87,19 @@ def _nearby(name: str) -> str:
 
 
 def add_tables(history: History, path: Path) -> None:
-    metrics = record.read_metrics(path)
+    try:
+        metrics = {name: x.astype(float) for name, x in record.read_metrics(path).items()}
+    except (ValueError, TypeError) as error:
+        raise files.Damaged(path / folder.METRICS, error) from None
     steps = metrics.pop("step")
     steps = metrics.get("updates", steps) if history.is_clone else steps
     for name, values in metrics.items():
         history.add(name, steps, values)
-    history.samples = record.read_rows(path / folder.SAMPLES)
+    history.samples = [
+        {name: part for name, part in row.items() if part != [] or name == "inputs"}
+        for row in record.read_rows(path / folder.SAMPLES)
+        if "step" in row
+    ]
     history.episodes = _episodes(path / folder.EPISODES) or history.episodes
 
 

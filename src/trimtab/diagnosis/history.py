@@ -112,6 +112,6 @@ class History:
         return max(ends, default=0)
 
     def add(self, name: str, steps: Array, values: Array) -> None:
-        finite = np.isfinite(values)
+        finite = np.isfinite(values) & np.isfinite(steps)
         if finite.any():
             self.series[name] = Series(steps[finite].astype(float), values[finite].astype(float))

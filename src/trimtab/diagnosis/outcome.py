@@ -18,6 +18,7 @@ FEWEST_EPISODES, FEWEST_ROWS = 12, 4
 BINS = 20
 SB3_WINDOW = 100  # the episodes in each of its means
 _MEDIAN_JITTER = 0.67 * 1.8  # a second difference has a deviation of 1.4 to 2.4, as windows overlap
+TOP_LUCK = 2.4  # deviations, at the 99th percentile
 COLLAPSE = 0.6  # of the gain over random play
 SHORTFALL, LARGE_SHORTFALL = (
     0.3,
@@ -57,12 +58,12 @@ class Harm:
 class Outcome:
     def __init__(self, history: History) -> None:
         self._history, self._episodes = history, history.episodes
-        self.curve = history["episode_return"]
+        self.curve = rows = history.series.get("episode_return") or history["eval_return"]
         if self._episodes is not None:
             self.curve = Series(self._episodes.steps, self._episodes.returns)
         fewest = FEWEST_ROWS if self._episodes is None else FEWEST_EPISODES
-        if len(self.curve.steps) < fewest or len(history["episode_return"].steps) < 2:
-            raise Lacking("enough episodes")
+        if len(self.curve.steps) < fewest or len(rows.steps) < 2:
+            raise Lacking("episode_return")
         self.early, self.late = self._stretch(0, 0.03), self._stretch(0.88, 1)
         self.before, known = self._stretch(0.6, 0.8), history.random_play
         self.start, self.start_name = self.early, "at the start"
@@ -143,9 +144,28 @@ class Outcome:
         before, won = self.before, self.late.mean - self.start.mean
         return self.late.above(before) and won > 0 and self.late.mean - before.mean > 0.1 * won
 
-    @property
+    @cached_property
     def has_risen(self) -> bool:
-        return self.late.above(self._stretch(0, 0.1), 3.5) and self.late.mean > self.start.mean
+        """Judged over short stretches for a quick learner, and over long ones for a noisy task."""
+        pairs = [(self.late, self.early), (self.late, self._stretch(0, 0.1))]
+        pairs += [(self._stretch(0.5, 1), self._stretch(0, share)) for share in (0.1, 0.25)]
+        return any(x.above(before, 3.2) for x, before in pairs) and self.late.mean > self.start.mean
+
+    @property
+    def _is_lottery(self) -> bool:
+        """Learning moved the returns and left their spread, which must then be luck."""
+        spreads = self._stretch(0, 0.1).spread, self.late.spread
+        return self.has_risen and max(spreads) < 1.3 * min(spreads)
+
+    @property
+    def _finishes_sooner(self) -> bool:
+        """Where every finished episode pays the same, the discount makes speed the gain."""
+        history = self._history
+        if self.final.mean <= 0 or self.start.above(self.final) or "episode_length" not in history:
+            return False
+        lengths = history["episode_length"]
+        before = history.random_play.mean_length if history.random_play else lengths.values[0]
+        return not self.late.spread and lengths.mean(0.8) < 0.7 * before
 
     def _collapse(self) -> Harm | None:
         if not self.has_collapsed:
@@ -158,7 +178,11 @@ class Outcome:
 
     def _nothing_learned(self) -> Harm | None:
         # Training has far more episodes than the scores do, so it can show a smaller gain.
-        if self.final.above(self.start, 2) or (self.has_risen and not self.has_eval_gap):
+        rose = self.has_risen and not self.has_eval_gap
+        beats = self.final.above(self.start, 2) or (
+            self.final.above(self.start, 1) and self.final.above(self.early, 2.5)
+        )
+        if beats or rose or self._finishes_sooner:
             return None
         text = (
             f"the return is {number(self.final.mean)} after {self._history.steps:,} steps, against"
@@ -189,7 +213,8 @@ class Outcome:
         for possible, proof in filter(None, proofs):
             if (missing := self._missing(possible)) > SHORTFALL:
                 text, evidence = f"{self._reached}, though {proof}", {"possible_return": possible}
-                return Harm(False, text, evidence, missing > LARGE_SHORTFALL)
+                beyond_luck = possible > self.best.mean + self.best.spread
+                return Harm(False, text, evidence, missing > LARGE_SHORTFALL and beyond_luck)
         gain = final.mean - start.mean
         if self.best.above(final) and gain < (1 - SHORTFALL) * (self.best.mean - start.mean):
             text = f"{self._reached}, but ended at {number(final.mean)}"
@@ -213,6 +238,8 @@ class Outcome:
         evidence = {"training_return": self.late.mean}
         # Means alone do not show what the best episodes paid.
         may_be_more = missing > 0.15 or (self._episodes is None and not lasting)
+        if self._finishes_sooner or (self._is_lottery and not self.is_improving):
+            return None
         if may_be_more and scored < max(0.55 * start.spread, 0.02 * abs(start.mean)):
             return Harm(False, f"{self._reached}, and no further", evidence, is_large=False)
         if self._history.began_trained:
@@ -267,4 +294,5 @@ class Outcome:
         if self._episodes is None:
             return self.peak.mean, f"it was {number(self.peak.mean)} near step {self.peak_step:,}"
         luck = min(self.start.spread, self.best.spread) * (1.3 if self.has_risen else 1)
+        luck = TOP_LUCK * self.late.spread if self._is_lottery else luck
         return self._top - luck, f"its best episodes paid {number(self._top)}"

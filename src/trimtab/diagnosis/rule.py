@@ -45,17 +45,20 @@ class Patient:
 
     @property
     def horizon(self) -> float:
-        return 1 / max(1 - float(self.history.setting("gamma")), 1e-9)
+        return 1 / max(1 - self.number("gamma"), 1e-9)
 
     def value(self, name: str, otherwise: Any = None) -> Any:
         """A setting's number, if it is known and is one."""
         value = self.history.settings.get(name)
         return value if type(value) in (int, float) else otherwise
 
+    def number(self, name: str) -> float:
+        if (value := self.value(name)) is None:
+            raise Lacking(name)
+        return float(value)
+
     def usual(self, name: str) -> Any:
-        if self.history.algo not in ALGORITHMS:
-            raise Lacking("the algorithm")
-        known = ALGORITHMS[self.history.algo].model_fields.get(name)
+        known = ALGORITHMS.get(self.history.algo or "", ALGORITHMS["ppo"]).model_fields.get(name)
         if name == "learning_rate" and not self.history.is_own:
             return 3e-4  # without trimtab's scaling and schedule, its own is too bold
         return known and known.default

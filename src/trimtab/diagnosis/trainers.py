@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from trimtab.diagnosis import events, folders
-from trimtab.diagnosis.history import ON_POLICY, Episodes, History
+from trimtab.diagnosis.history import ON_POLICY, Episodes, History, Series
 from trimtab.errors import InputError
-from trimtab.runs import files, folder
+from trimtab.runs import files
 from trimtab.runs.manifest import Data
 from trimtab.settings.spelling import parse_value
 
@@ -177,10 +177,24 @@ def _add_recording(history: History, path: Path) -> None:
     for name, value in recording:
         if name != "format":
             setattr(history, name, value)
-    if (path / folder.METRICS).exists():
-        folders.add_tables(history, path)
-    if "non_finite" in history:
-        history.diverged_at = int(history["non_finite"].steps[0])
+    logged = history.series.get("episode_return"), dict(history.series)
+    folders.add_tables(history, path)
+    if logged[0] and not _covers(history.series["episode_return"], logged[0]):
+        history.series, history.episodes = history.series | logged[1], None
+    if "non_finite_loss" in history:
+        history.diverged_at = int(history["non_finite_loss"].steps[0])
+    if "non_finite_reward" in history:
+        step = history["non_finite_reward"].steps[0]
+        history.fault = {"problem": f"before step {step:,.0f}, a reward is not finite"}
+
+
+def _covers(recorded: Series, logged: Series) -> bool:
+    """A callback may have been given to only one of several calls of `learn`."""
+    slack = 0.1 * logged.steps[-1]
+    return bool(
+        recorded.steps[0] < logged.steps[0] + slack
+        and recorded.steps[-1] > logged.steps[-1] - slack
+    )
 
 
 def _algorithm(history: History) -> str | None:

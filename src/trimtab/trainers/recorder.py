@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from math import isfinite
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -29,7 +30,9 @@ LISTED_EPISODES = 20_000  # then every second one for as many again, then every 
 
 def as_array(value: Any) -> Array:
     """Numbers, arrays and PyTorch's tensors alike. It is a copy, as loops reuse their buffers."""
-    return np.array(value.detach().cpu() if hasattr(value, "detach") else value, float)
+    if isinstance(value, list | tuple):
+        return np.array(list(map(as_array, value)))
+    return np.array(value.detach().cpu().double() if hasattr(value, "detach") else value, float)
 
 
 class Recorder:
@@ -45,6 +48,7 @@ class Recorder:
     """
 
     trainer = trainers.OWN_LOOP
+    _first_step = 0  # a recording that goes on is added to
 
     def __init__(
         self,
@@ -58,19 +62,23 @@ class Recorder:
     ) -> None:
         about = self._described(env, algo, steps, settings)
         place = None if out is None else Path(out).expanduser()
+        lengths = {}
         if place and (place / trainers.RECORDING).exists():
-            raise InputError(f"{place} already holds a recording. Choose another folder.")
-        if place:
+            if not self._first_step:
+                raise InputError(f"{place} already holds a recording. Choose another folder.")
+            tables = filter(Path.is_file, place.rglob("*"))
+            lengths = {file.relative_to(place).as_posix(): file.stat().st_size for file in tables}
+        elif place:
             folder.check_free(place)
         self.path = folder.create(place, f"{about.label}-recorded")
         with ExitStack() as stack:
             stack.enter_context(folder.locked(self.path))
-            self._record = stack.enter_context(closing(Record(self.path, {})))
+            self._record = stack.enter_context(closing(Record(self.path, lengths)))
             files.write_json(self.path / trainers.RECORDING, about.model_dump(mode="json"))
             self._resources = stack.pop_all()
         self._quiet, self._began, self._sums = quiet, time.perf_counter(), tally.Tally()
         self._next_step_resets = "NEXT_STEP" in str(_metadata(env).get("autoreset_mode"))
-        self._steps = self._updates = self._episodes = 0
+        self._steps, self._updates, self._episodes = self._first_step, 0, 0
         self._running: Array = None  # each environment's return and length so far
         self._resetting: Array = False
         self._ended: list[tuple[int, float, int, bool]] = []
@@ -127,6 +135,8 @@ class Recorder:
             self._flush()
 
     def _end(self, total: float, length: float, terminated: bool) -> None:
+        if not isfinite(total):
+            return self._sums.add("non_finite_reward", 1)
         self._episodes += 1
         self._sums.add("episode_return", total)
         self._sums.add("episode_length", length)
@@ -141,6 +151,8 @@ class Recorder:
 
         `advantages` are those before normalising. `values` are the critic's guesses at `returns`.
         """
+        for name in metrics.keys() & {"step", "updates", "episodes", "seconds"}:
+            raise InputError(f"The recorder counts `{name}` itself. Give that metric another name.")
         self._updates += 1
         if advantages is not None:
             drawn = as_array(advantages).ravel()
@@ -151,10 +163,12 @@ class Recorder:
             if returns is not None and (truth := as_array(returns).ravel()).var() > 0:
                 metrics["explained_variance"] = 1 - (truth - guesses).var() / truth.var()
         for name, value in metrics.items():
+            if value is None:
+                continue
             number = float(value if isinstance(value, int | float) else as_array(value).mean())
             self._sums.add(name, number)
-            if not np.isfinite(number):
-                self._sums.add("non_finite", 1)
+            if "loss" in name and not isfinite(number):
+                self._sums.add("non_finite_loss", 1)
 
     def _flush(self) -> None:
         """Rows lie further apart as the run goes on, so its record grows only as a logarithm."""
@@ -205,6 +219,7 @@ def _metadata(env: Any) -> Mapping[str, Any]:
 
 def _rows(value: Any, count: int) -> Array:
     """One row of numbers for each environment."""
-    if isinstance(value, Mapping):
-        return np.hstack([np.zeros((count, 0)), *(_rows(part, count) for part in value.values())])
+    if isinstance(value, Mapping | tuple):
+        parts = value.values() if isinstance(value, Mapping) else value
+        return np.hstack([np.zeros((count, 0)), *(_rows(part, count) for part in parts)])
     return as_array(value).reshape(count, -1)

@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,10 @@ _LEARNED = {
 
 class _Recorder(Recorder):
     trainer = trainers.SB3
+
+    def __init__(self, first_step: int, *args: Any, **options: Any) -> None:
+        self._first_step = first_step
+        super().__init__(*args, **options)
 
 
 class SB3Callback(BaseCallback):  # type: ignore[misc]
@@ -54,15 +59,17 @@ class SB3Callback(BaseCallback):  # type: ignore[misc]
         if self._scaler:
             scales = self._scaler.norm_obs, self._scaler.norm_reward
             settings |= dict(zip(("normalize_obs", "normalize_reward"), scales, strict=True))
-        self._pictures = is_image_space(model.observation_space)
+        # It scales pictures itself.
+        parts = getattr(model.observation_space, "spaces", {None: model.observation_space})
+        self._unscaled = [key for key, space in parts.items() if not is_image_space(space)]
         beside = model.tensorboard_log and Path(self.logger.get_dir(), trainers.BESIDE_SB3)
-        # A second `learn` on one log has no place there, and the log alone covers both.
-        out = self._out or (beside if beside and not beside.exists() else None)
+        out = self._out or beside or (self.path if self.diagnosis and model.num_timesteps else None)
         self._recorder = _Recorder(
+            model.num_timesteps,
             out,
             getattr(self.training_env.unwrapped, "envs", [self.training_env])[0],
             algo if known else None,
-            steps=self.locals["total_timesteps"] - model.num_timesteps,
+            steps=self.locals["total_timesteps"],
             quiet=self._quiet,
             **settings,
         )
@@ -74,9 +81,7 @@ class SB3Callback(BaseCallback):  # type: ignore[misc]
         if terminated.any():
             truncated = np.array([info.get("TimeLimit.truncated", False) for info in now["infos"]])
             terminated = terminated & ~truncated
-        seen = (
-            np.zeros(len(rewards)) if self._pictures else now["new_obs"]
-        )  # which it scales itself
+        seen = {key: now["new_obs"][... if key is None else key] for key in self._unscaled}
         taken = now.get("clipped_actions", now["actions"])
         self._recorder.step(seen, taken, rewards, terminated, truncated)
         return True

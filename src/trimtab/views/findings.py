@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from trimtab.diagnosis.doctor import TOO_EARLY
+from trimtab.diagnosis.doctor import NO_RETURNS
 from trimtab.errors import InputError, did_you_mean
 from trimtab.runs.findings import Checked, Diagnosis, Finding, Verification
 from trimtab.views.summary import duration, number, plain
@@ -122,7 +122,7 @@ def doctor_report(result: Diagnosis, colour: bool = False) -> str:
     closing = [f"{result.summary}."]
     if is_own and result.verification is None and not result.passed and result.has_fix:
         closing.append(f"To test the fix: trimtab doctor {plain(shlex.quote(result.run))} --verify")
-    closing += _skipped_lines(result.skipped) * (TOO_EARLY not in result.skipped.values())
+    closing += _skipped_lines(result.skipped) * (NO_RETURNS not in result.skipped.values())
     parts = blocks(result.findings, colour, command=result.command, is_own=is_own)
     parts.append("\n".join(closing))
     return "\n\n".join(parts + ([_verified(result.verification)] if result.verification else []))

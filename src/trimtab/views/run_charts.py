@@ -13,6 +13,7 @@ from trimtab.views.charts import Figure, Trace
 
 POINTS, RETURN_POINTS = 250, 80
 HEIGHT = 230
+LEAST_KL = 1e-8
 SHOWN_ACTIONS, ACTION_BINS = 4, 21
 HEALTHY = {"clip_fraction": (0.02, 0.25), "approx_kl": (0.002, 0.02)}  # PPO's, as measured
 TITLES = {
@@ -114,6 +115,9 @@ def _plain(runs: Sequence[tuple[int, str, History]], name: str) -> Figure | None
     if name == "episode_length" and not np.ptp(values):
         return None
     y: dict[str, Any] = {}
+    if name == "approx_kl":  # a policy that is stuck has a KL of 0
+        data = [trace | {"y": np.maximum(trace["y"], LEAST_KL).tolist()} for trace in data]
+        values = np.maximum(values, LEAST_KL)
     if name in _LOGARITHMIC and np.median(values) > 0 and values.min() >= 0:
         spans_decades = values.max() > 30 * np.quantile(values, 0.1)
         y = {"type": "log"} if spans_decades or healthy else {}
@@ -133,6 +137,7 @@ def _plain(runs: Sequence[tuple[int, str, History]], name: str) -> Figure | None
         }
         band |= {"fillcolor": charts.colour(2, 0.12), "line": {"width": 0}, "layer": "below"}
         figure["layout"]["shapes"].append(band)
+        figure["layout"]["yaxis"]["autorangeoptions"] = {"include": list(healthy)}
     return figure
 
 

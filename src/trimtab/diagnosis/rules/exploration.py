@@ -19,12 +19,15 @@ def too_low(patient: Patient) -> Suspicion | None:
     history, advice = patient.history, "Explore more."
     if history.algo in EPSILON:
         epsilon = history["epsilon"]
+        if (
+            patient.value("exploration_initial_eps", 0) * patient.value("exploration_fraction", 0)
+            > 0.01
+        ):
+            return None
         # Random play before learning begins is no epsilon.
         begun = min(patient.value("learning_starts", 0) / history.steps + 0.02, 0.5)
         epsilon = epsilon.part(begun) if history.is_own else epsilon
         most = float(epsilon.values.max())
-        if patient.value("exploration_fraction", 0) > 2 * begun:
-            most = max(most, patient.value("exploration_initial_eps", 0))
         if most > LEAST_EPSILON:
             return None
         names = "exploration_initial_eps", "exploration_final_eps", "exploration_fraction"

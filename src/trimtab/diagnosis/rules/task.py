@@ -56,6 +56,8 @@ def timeout_as_terminal(patient: Patient) -> Suspicion | None:
 def misdirected(patient: Patient) -> tuple[str, Suspicion] | None:
     """The return rose and the objective did not: the code for how, and the evidence."""
     history, outcome = patient.history, patient.outcome
+    if "episode_terminated" not in history:
+        return None
     wanted = history.objective or "is_success"
     key, sign = (goal := Objective.parse(wanted)).key, goal.sign
     if f"info/{key}" not in history or not outcome.has_risen:

@@ -36,7 +36,7 @@ def too_large(patient: Patient) -> Suspicion | None:
         if "clip_fraction" in history and (share := history["clip_fraction"].mean()) > 0.3:
             seen += f", and {share:.0%} of the samples were clipped"
         return Suspicion(seen, {"approx_kl": size}, advice, fix, "approx_kl", step, size > WILD_KL)
-    rate = history.setting("learning_rate")
+    rate = patient.number("learning_rate")
     if rate < LARGE_RATE:
         return None
     seen = f"each update could move a weight by {rough(rate)}, where a new one is about 0.1"
@@ -70,7 +70,7 @@ def too_small(patient: Patient) -> Suspicion | None:
         return _still_table(patient)
     if history.algo == "ppo" and (held := _held_back(patient)):
         return held
-    rate = history.setting("learning_rate")
+    rate = patient.number("learning_rate")
     if rate * _updates(patient) > SHORT_TRAVEL or rate > 2e-4:
         return None
     evidence: dict[str, Any] = {"learning_rate": rate}
@@ -111,7 +111,7 @@ def _too_few(patient: Patient) -> Suspicion | None:
 
 def _still_table(patient: Patient) -> Suspicion | None:
     history = patient.history
-    rate, value = history.setting("learning_rate"), abs(history["q_mean"].median(0.8))
+    rate, value = patient.number("learning_rate"), abs(history["q_mean"].median(0.8))
     if rate > 0.02:
         return None
     seen = (

@@ -98,7 +98,7 @@ def overestimation(patient: Patient) -> Suspicion | None:
     length = float(np.interp(curve.steps[curve.values.argmax()], *history["episode_length"]))
     top = curve.values.max() + patient.value("reward_shift", 0) * length
     top *= patient.value("reward_scale", 1)
-    horizon = min(patient.horizon if "gamma" in history.settings else 100, 1000)
+    horizon = min(patient.horizon if patient.value("gamma") is not None else 100, 1000)
     possible = max(top, top / length * horizon, 0) + 3 * patient.step_reward
     highest = float(q.binned(20).values.max())
     if highest < 2 * possible:
