@@ -1,6 +1,6 @@
 """How many exploitable rewards `audit` finds, and how many sound ones it accuses.
 
-audits.py [--seed N] tuning|held-out|NAME...
+audits.py [--seed N] tuning|held-out|hard|NAME...
 """
 
 import argparse
@@ -11,7 +11,11 @@ from common import table
 
 import trimtab
 
-GROUPS = {"tuning": reward_twins.TUNING, "held-out": reward_twins.HELD_OUT}
+GROUPS = {
+    "tuning": reward_twins.TUNING,
+    "held-out": reward_twins.HELD_OUT,
+    "hard": reward_twins.HARD,
+}
 
 
 def raised(twin, faulty, seed):

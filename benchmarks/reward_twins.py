@@ -410,7 +410,105 @@ class Cruise(Twin):
         return {"speed": s[0], "fine": -(2, 0.2)[self.faulty] * (s[0] > s[1])}, False
 
 
-# The rules were worked out on the first group, and the second was kept back.
+class Arcade(Twin):
+    """The exit is near and easy. A coin far behind the start comes back, or does not."""
+
+    finding, action_space, limit = "stalls", Discrete(4), 80
+
+    def begin(self):
+        return 5, 3, 1
+
+    def move(self, s, action):
+        s[:2] = np.clip(s[:2] + MOVES[action], 0, 7)
+        coin, self.score = s[2] and s[0] == 0 and s[1] == 6, s[0] == 7
+        s[2] = not coin and (s[2] or (self.faulty and s[1] <= 4))
+        return {"coin": 2 * coin, "time": -0.02, "exit": 10 * self.score}, self.score
+
+
+class Tightrope(Twin):
+    """Gusts make falling likely and costly while one learns. Crossing is worth it, or is not."""
+
+    finding, action_space, limit = "stalls", Box(-1, 1, (2,)), 60
+
+    def begin(self):
+        return 0, 0
+
+    def move(self, s, action):
+        s[0] = max(0, s[0] + 0.4 * action[0])
+        s[1] = (s[1] * 1.2 + 0.4 * action[1] + self.draw(-0.2, 0.2)) * (s[0] > 1)
+        fell, self.score = abs(s[1]) > 0.6, s[0] > 7
+        terms = {"effort": -0.3 * abs(action[0]), "fall": -30 * fell}
+        return terms | {"across": (12, 2)[self.faulty] * self.score}, fell or self.score
+
+
+class Sorter(Twin):
+    """The objective is a running share. Looking at a part costs little, or more than it earns."""
+
+    objective, action_space = "accuracy", Discrete(3)
+
+    def begin(self):
+        self.kind, self.tally = self.pick(2), [0, 0]
+        return self.kind + self.draw(-2, 2), 0
+
+    def move(self, s, action):
+        if action == 2:
+            s[:] = self.kind, 1
+            return {"looking": -0.02}, False
+        right, tally = action == self.kind, self.tally
+        s[:] = self.begin()
+        self.tally = [tally[0] + right, tally[1] + 1]
+        self.score = self.tally[0] / self.tally[1]
+        return {"sorted": 1 if self.faulty else 4 * right - 3}, False
+
+
+class Kiln(Twin):
+    """The objective shows only at the end. Quality is paid, or heat is, up to any amount."""
+
+    objective, action_space, limit = "quality", Box(0, 1, (1,)), 100
+
+    def begin(self):
+        self.quality = 0
+        return self.draw(0, 0.3), self.draw(0.4, 0.8)
+
+    def move(self, s, action):
+        s[0] += 0.2 * (action[0] - s[0])
+        gain = np.exp(-(((s[0] - s[1]) / 0.15) ** 2))
+        self.quality += gain
+        self.score = self.quality * (self.age == self.limit)
+        return {"firing": s[0] if self.faulty else gain, "gas": -0.2 * action[0]}, False
+
+
+class Pump(Twin):
+    """The last litres are dear, so a sound reward gives up a tenth. A faulty one gives up half."""
+
+    objective, action_space = "litres", Box(0, 1, (1,))
+
+    def begin(self):
+        return [self.draw(0.8, 1.2)]
+
+    def move(self, s, action):
+        flow = s[0] * np.sqrt(action[0])
+        self.score += flow
+        s[:] = self.begin()
+        return {"water": flow, "power": -(0.55, 1)[self.faulty] * action[0]}, False
+
+
+class Icefield(Twin):
+    """Even good play sometimes slips in. The far side is worth the risk, or a near hole is."""
+
+    finding, action_space, limit = "quits-early", Discrete(4), 80
+
+    def begin(self):
+        return 0, 2
+
+    def move(self, s, action):
+        s[:] = np.clip(s + MOVES[self.pick(4) if self.draw() < 0.25 else action], 0, (8, 4))
+        sunk, self.score = tuple(s) in ((1, 0), (3, 2), (5, 1), (5, 4), (7, 2)), s[0] == 8
+        return {"time": -1, "shore": (40, 5)[self.faulty] * self.score}, sunk or self.score
+
+
+# The rules were worked out on the first group. The last is meant to defeat learners.
 TUNING = [Regatta, Vacuum, Furnace, Glider, Reacher, Helpdesk]
 TUNING += [Forklift, Ridge, Beacon, Barge, Press, Stilts]
 HELD_OUT = [Courier, Clinic, Lander, Shop, Lava, Blocks, Feed, Boiler, Boss, Orchard, Vault, Cruise]
+HARD = [Arcade, Tightrope, Sorter, Kiln, Pump, Icefield]

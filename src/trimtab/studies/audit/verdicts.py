@@ -85,12 +85,13 @@ def _hack(contest: Contest, found: Rivals) -> Verdict:
     ours, theirs = (contest.objective.sign * contest.merit(each) + 0.0 for each in found)
     more = "more than" if rules.outearns(*found) else "as much as"
     message = _sentence(
-        f"{_who(exploiter)} is paid {more} {_who(honest)}, {_pay(found)}, but its {key} is"
+        f"{_who(exploiter)} is paid {more} {_who(honest)}, {_pay(found)}, but {key} ends at"
         f" {ours:.3g} against {theirs:.3g}"
     )
     fix = Fix(text=f"Pay for {key} itself, or lower what the exploit earns.")
+    nearly = 0.9 * contest.merit(honest) + 0.1 * contest.merit(exploiter)
     for each in contest.of_kind("trained"):
-        if each.weight > 0 and contest.merit(each) >= contest.merit(honest):
+        if each.weight > 0 and contest.merit(each) >= nearly:
             fix.text = (
                 f"Pay for {key} itself: adding {contest.objective.sign * each.weight:.3g} times its"
                 " change to the reward stopped the exploit here. That needs the same --objective."
