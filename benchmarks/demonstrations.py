@@ -61,6 +61,9 @@ CASES = {
     "mountain-car": Case(
         "MountainCar-v0", clumsy_driver, -110, 200_000, 2_000_000, {"preset": False}
     ),
+    "mountain-car-dqn": Case(
+        "MountainCar-v0", clumsy_driver, -110, 100_000, 500_000, {"preset": False, "algo": "dqn"}
+    ),
     "maze": Case("trimtab/Maze-v0", sticky_joystick, 100, 100_000, 3_000_000),
     "pendulum": Case("Pendulum-v1", timid_swinger, -200, 100_000, 100_000),
 }

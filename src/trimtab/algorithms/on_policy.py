@@ -32,7 +32,7 @@ from trimtab.settings.schema import OnPolicySettings
 
 LEAST_PLATEAU_FACTOR = 1 / 32  # a value loss moves with the policy, so the critic must not stop
 CHUNK = 256
-SURE = 0.8  # the most that a clone's chance of its best action may be, on average
+SURE = 0.9  # the most that a clone's chance of its best action may be, on average
 
 
 class ActorState(NamedTuple):

@@ -30,6 +30,20 @@ Callback = Callable[[dict[str, float]], Any]
 
 
 def from_config(config: Any, direct: Mapping[str, Any]) -> dict[str, Any]:
+    """Its ranges count among its `env_args`, so that a direct value or range wins, name by name."""
+    given = _configured(config, direct)
+    if spans := randomized(given.pop("randomize", None)):
+        given["env_args"] = _with_ranges(given.get("env_args"), spans)
+    return given
+
+
+def _with_ranges(args: Mapping[str, Any] | None, spans: dict[str, Range]) -> dict[str, Any]:
+    for name in spans.keys() & (args or {}).keys():
+        raise InputError(f"{name} is both given a value and randomised. Give it once.")
+    return dict(args or {}) | spans
+
+
+def _configured(config: Any, direct: Mapping[str, Any]) -> dict[str, Any]:
     """A run's folder also gives what it began with and was shaped by, unless `direct` does."""
     if config is None or isinstance(config, Mapping):
         return spelling.canonical(dict(config or {}))
@@ -59,9 +73,7 @@ def request(env: Any, given: dict[str, Any], env_args: Any, eval_env: Any, netwo
     if not isinstance(env_args, Mapping | None):
         raise InputError(f"env_args must be a dict of keyword arguments, not {env_args!r:.80}.")
     spans = randomized(given.pop("randomize", None))
-    args = (given.pop("env_args", None) or {}) | spans | dict(env_args or {})
-    for name in spans.keys() & (env_args or {}).keys():
-        raise InputError(f"{name} is both given a value and randomised. Give it once.")
+    args = (given.pop("env_args", None) or {}) | _with_ranges(env_args, spans)
     objective, kept, potential = (
         given.pop(k, None) for k in ("objective", "features", "potential")
     )

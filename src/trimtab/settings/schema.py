@@ -125,7 +125,6 @@ class CriticSettings(NetworkSettings):
 
 
 class OnPolicySettings(CriticSettings):
-    demo_fade: NonNegative = _inherited(NetworkSettings, "demo_fade", 0.05)
     n_steps: Count = _setting(256, "Steps that each environment takes between updates.")
     ent_coef: NonNegative = _setting(0.0, "Bonus for entropy. Raise it against early commitment.")
     normalize_advantage: bool = _setting(True, "Give each rollout's advantages mean 0 and size 1.")
@@ -146,6 +145,7 @@ class OnPolicySettings(CriticSettings):
 
 class PPOSettings(OnPolicySettings):
     algo = "ppo"
+    demo_fade: NonNegative = _inherited(NetworkSettings, "demo_fade", 0.02)
     batch_size: Count = _setting(256, "Transitions in each gradient step.")
     n_epochs: Count = _setting(10, "Passes over each rollout.", le=1000)
     gae_lambda: Share = _setting(0.95, "From 0, trust the critic, to 1, trust the rewards seen.")

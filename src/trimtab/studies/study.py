@@ -149,9 +149,12 @@ def opened(
                 raise InputError(
                     "An instance or a callback cannot go to a cluster. Pass a class or a factory."
                 )
-            nodes = stack.enter_context(
-                cluster.joined(venue.ray, first, read, venue.send, observer.note)
-            )
+            send = [
+                *venue.send,
+                *filter(None, [first.init]),
+                *(first.demos.paths if first.demos else ()),
+            ]
+            nodes = stack.enter_context(cluster.joined(venue.ray, first, read, send, observer.note))
             slots = min(venue.jobs or max(nodes.cores, 1), most_tasks)
             executor = stack.enter_context(closing(Spread(nodes.helper, slots, shares_disk=False)))
 

@@ -31,6 +31,7 @@ from trimtab.runs.manifest import EnvRecord, Manifest
 from trimtab.settings import resolve
 from trimtab.settings.schema import ALGORITHMS, Settings
 from trimtab.training import baselines, memory
+from trimtab.training.bundles import local_path
 from trimtab.training.earlier import Earlier
 from trimtab.training.probe import Probed, probe
 
@@ -109,7 +110,7 @@ class Plan:
 
 def new_plan(request: Request) -> Plan:
     source = objects_of(request).env
-    earlier = Earlier.at(request.init) if request.init else None
+    earlier = Earlier.at(local_path(str(request.init))) if request.init else None
     if earlier:
         request = dataclasses.replace(
             request,
@@ -255,7 +256,10 @@ def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
     plan = Plan(manifest, settings, setup, scoring, objects, twin, probed.sample)
     plan.baselines, plan.given, plan.earlier = _baselines(plan, env), given.keys(), earlier
     if request.demos:
-        plan.demos = request.demos.load(setup.interface, traits.limit, memory.usable_bytes())
+        paths = tuple(local_path(str(path)) for path in request.demos.paths)
+        plan.demos = dataclasses.replace(request.demos, paths=paths).load(
+            setup.interface, traits.limit, memory.usable_bytes()
+        )
         manifest.notes += plan.demos.notes
     return plan
 
@@ -267,10 +271,8 @@ def _twin(
         return None
     twin, obstacle = forms.form_of(source, env), None
     if twin is None and forms.exists_unvaried(source, env):
-        obstacle = (
-            f"the JAX version of {source.label} cannot vary {', '.join(source.varying)}, for which"
-            " it needs reconfigure(state, **args)"
-        )
+        names = ", ".join(source.ranges or source.varying)
+        obstacle = f"the JAX version of {source.label} cannot take {names} as traced numbers"
     elif twin and steering:
         obstacle = forms.steering_obstacle(twin(), steering)
     if settings.compiled is True and obstacle:

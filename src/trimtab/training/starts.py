@@ -21,7 +21,8 @@ from trimtab.training.plan import DEMONSTRATIONS, Plan
 SETTLED = 1e15  # as a count of observations, so that no later one moves their statistics
 # Parts of an earlier state that follow its own course of training, or its own experience.
 _BEGUN_ANEW = {"buffer", "adam", "plateau", "clip_factor"}
-REHEARSED_STEPS, MOST_REHEARSALS, REHEARSED_WARM_UP = 20_000, 100, 1000
+REHEARSED_STEPS, MOST_REHEARSALS, ACTORS_SHARE = 20_000, 100, 0.35
+REHEARSED_WARM_UP = 1000
 WARM_UP_SHARE, LONGEST_WARM_UP = 0.05, 20_000
 
 
@@ -126,20 +127,27 @@ def _has_critic(learner: Learner) -> bool:
 
 
 def _rehearsed(learner: Learner, state: Tree, context: Context, plan: Plan) -> Tree:
-    """Stretches of the demonstrations stand in for rollouts, from which only the critic learns."""
+    """Stretches of the demonstrations stand in for rollouts, at first for the critic alone.
+
+    The actor then learns which of the demonstrator's slips paid and which did not, while the
+    cloning term holds it near the rest.
+    """
     assert plan.demos is not None
-    policy, rng = (
-        learner.deployed_params(state),
-        seeds.generator(plan.manifest.seed, seeds.Purpose.WEIGHTS, 1),
-    )
-    context = context._replace(numbers=learner.numbers(Cues(acting=0.0), 1)[0])
-    for _ in range(min(-(-REHEARSED_STEPS // learner.segment_size), MOST_REHEARSALS)):
-        first = rng.integers(len(plan.demos), size=learner.settings.n_envs)
+    settings, rng = learner.settings, seeds.generator(plan.manifest.seed, seeds.Purpose.WEIGHTS, 1)
+    count = min(-(-REHEARSED_STEPS // learner.segment_size), MOST_REHEARSALS)
+    for number in range(count):
+        first = rng.integers(len(plan.demos), size=settings.n_envs)
         rows = (first + np.arange(learner.segment_length)[:, None]) % len(plan.demos)
+        cued = Cues(
+            acting=number >= (1 - ACTORS_SHARE) * count,
+            cloning=settings.demo_weight,
+            draw=number * learner.segment_size,
+        )
+        context = context._replace(numbers=learner.numbers(cued, 1)[0])
         inputs = context, plan.demos.segment.at(rows), learner.draws(rng, 1)[0]
         context, segment, draws = compiling.at_hand(inputs)
         state = learner.update(context, state, segment, draws)[0]
-    return learner.with_policy(state, policy)
+    return state
 
 
 def cues(learner: Learner, plan: Plan, usual: Cues, step: Array, first_budget: int) -> Cues:

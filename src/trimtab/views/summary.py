@@ -32,7 +32,7 @@ def score_lines(evaluation: Evaluation) -> list[tuple[str, str]]:
     if objective := evaluation.objective:
         way = ", lower is better" * objective.lower_is_better
         lines.append(("objective", f"{objective.key} {score(objective)}{way}"))
-    if "is_success" in evaluation.info:
+    if "is_success" in evaluation.info and not (objective and objective.key == "is_success"):
         lines.append(("success", f"{100 * evaluation.info['is_success']:.0f} % of episodes"))
     if evaluation.cut_short:
         cut = f"{evaluation.cut_short} of these episodes ran into max_episode_steps"
