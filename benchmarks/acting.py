@@ -1,5 +1,7 @@
 """The time to act on one observation, beside Stable-Baselines3's `predict` on the same network.
 
+Both run on one thread.
+
 acting.py [--rounds N]
 """
 
@@ -13,6 +15,7 @@ import onnxruntime
 import stable_baselines3
 import torch
 from common import print_machine, table
+from threadpoolctl import threadpool_limits
 
 import trimtab
 
@@ -58,6 +61,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     torch.set_num_threads(1)
+    threadpool_limits(1, "blas")
     print_machine()
     print(*(f"{x.__name__} {x.__version__}" for x in (stable_baselines3, onnxruntime)), "\n")
     header = ["environment", "algorithm", "layers", "act, µs", "SB3, µs", "ratio", "ONNX, µs"]
