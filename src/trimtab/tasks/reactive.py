@@ -17,16 +17,16 @@ _AHEAD = len(_DIRECTIONS) // 2
 class Gains(NamedTuple):
     """The defaults come from `benchmarks/reactive_gains.py`."""
 
-    clearance: float = 0.296  # half the width of the lane that must be free
-    look_ahead: float = 2.866
-    goal_weight: float = 0.399
-    straight_weight: float = 0.333
-    steering: float = 1.738
-    damping: float = 0.139
-    stop_distance: float = 0.685
-    speed_per_metre: float = 1.815
-    slow_in_turns: float = 0.605
-    creep: float = 0.097
+    clearance: float = 0.304  # half the width of the lane that must be free
+    look_ahead: float = 2.946
+    goal_weight: float = 0.189
+    straight_weight: float = 0.106
+    steering: float = 1.918
+    damping: float = 0.164
+    stop_distance: float = 0.328
+    speed_per_metre: float = 0.862
+    slow_in_turns: float = 0.702
+    creep: float = 0.163
 
 
 TUNED = Gains()
