@@ -135,6 +135,8 @@ def test_evaluation_draws_too_unless_a_value_is_given():
     assert 3 < evaluation["low"] < evaluation["high"] < 6
     assert trimtab.evaluate("run", evaluation["episodes"]).mean == evaluation["mean"]
     assert trimtab.evaluate("run", env_args={"pay": 7}).mean == 21
+    again = {"config": "run", "env_args": {"pay": 7}, "quiet": True}
+    assert trimtab.train(Reconfigured, **again).evaluation.mean == 21
 
 
 def sized(size=2):

@@ -200,3 +200,15 @@ def test_the_command_line_shows_the_objective_and_the_baseline():
     shown = cli("eval", "run", *rival).stdout
     assert "objective" in shown
     assert "forward scores 0" in shown
+
+
+def test_runs_pool_with_their_objectives_and_baselines(train):
+    options = {"randomize": {"pay": (0, 9)}, "objective": "pay", "baseline": lambda obs: 0}
+    runs = [train(Rebuilt, steps=256, seed=seed, **options, **QUICK) for seed in (0, 1)]
+    first, second = (run.evaluation for run in runs)
+    pooled = trimtab.Evaluation.over_runs([first, second])
+    assert pooled.objective.mean == (first.objective.mean + second.objective.mean) / 2
+    assert pooled.baselines[0].evaluation.mean == pytest.approx(pooled.mean)
+    assert pooled.baselines[0].difference.episodes == first.episodes + second.episodes
+    plain = train(Rebuilt, steps=256, **QUICK)
+    assert len(trimtab.compare(*runs, plain, quiet=True).variants) == 2

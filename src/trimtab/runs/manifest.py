@@ -73,6 +73,34 @@ class Evaluation(Interval):
             info={key: value for key, value in means.items() if np.isfinite(value)},
         )
 
+    @staticmethod
+    def over_runs(each: Sequence["Evaluation"]) -> "Evaluation":
+        """The mean of several runs' evaluations, with every interval taken over the runs."""
+
+        def pooled(parts: Sequence[Interval]) -> Interval:
+            total = {"episodes": sum(part.episodes for part in parts)}
+            return Interval.of([part.mean for part in parts]).model_copy(update=total)
+
+        whole = Evaluation.of(
+            [e.mean for e in each], [e.mean_length for e in each], [e.info for e in each]
+        )
+        whole.episodes = pooled(each).episodes
+        if objectives := [e.objective for e in each if e.objective]:
+            whole.objective = objectives[0].model_copy(update=dict(pooled(objectives)))
+        for same in zip(*(e.baselines for e in each), strict=False):
+            if len({baseline.name for baseline in same}) > 1:  # one run had to leave one out
+                break
+            gains = [b.objective_difference for b in same if b.objective_difference]
+            whole.baselines.append(
+                Baseline(
+                    name=same[0].name,
+                    evaluation=Evaluation.over_runs([baseline.evaluation for baseline in same]),
+                    difference=pooled([baseline.difference for baseline in same]),
+                    objective_difference=pooled(gains) if gains else None,
+                )
+            )
+        return whole
+
 
 class Named(Data):
     """A function that a run was given."""

@@ -12,6 +12,7 @@ from trimtab.runs.manifest import Manifest
 from trimtab.runs.studies import Comparison, Curve, Pair, Variant
 from trimtab.studies import statistics, study
 from trimtab.studies.tasks import Failure
+from trimtab.training.plan import saved_settings
 
 CURVE_POINTS = 60
 
@@ -164,14 +165,19 @@ def existing(paths: Sequence[Path], which: str) -> list[Variant]:
     return [variant(name, runs, which) for name, runs in groups.items()]
 
 
+def _defining(m: Manifest) -> dict[str, Any]:
+    """All but the seed that decides a run's weights. An older run lacks the newer settings."""
+    config = {"algo": m.algo, "steps": m.steps, "env": m.env.label, "env_args": m.env.args}
+    config |= {"network": m.policy["custom"], "eval_env": m.eval_env and m.eval_env.label}
+    config |= {"randomize": m.env.ranges, "potential": m.env.potential and m.env.potential.label}
+    config |= m.model_dump(include={"features", "init", "demos"})
+    return config | saved_settings(m).model_dump(mode="json")
+
+
 def _by_settings(paths: Sequence[Path]) -> dict[str, dict[Path, Failure | None]]:
     """Runs by a name made of the settings in which they differ."""
     manifests = list(map(folder.read_manifest, paths))
-    configs: list[dict[str, Any]] = [
-        {"algo": m.algo, "steps": m.steps, "env": m.env.label, "env_args": m.env.args}
-        | {"network": m.policy["custom"], "eval_env": m.eval_env and m.eval_env.label, **m.settings}
-        for m in manifests
-    ]
+    configs = list(map(_defining, manifests))
     groups: dict[str, dict[int, Path]] = {}
     for path, manifest, config in zip(paths, manifests, configs, strict=True):
         alike = [other for other in configs if other["algo"] == config["algo"]]

@@ -37,9 +37,7 @@ def score_lines(evaluation: Evaluation) -> list[tuple[str, str]]:
     if evaluation.cut_short:
         cut = f"{evaluation.cut_short} of these episodes ran into max_episode_steps"
         lines.append(("", cut))
-    for baseline in evaluation.baselines:
-        lines += _baseline_lines(baseline)
-    return lines
+    return lines + [line for each in evaluation.baselines for line in _baseline_lines(each)]
 
 
 def _baseline_lines(baseline: Baseline) -> list[tuple[str, str]]:
