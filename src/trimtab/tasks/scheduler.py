@@ -161,7 +161,7 @@ class Scheduler(Task):
         """Each server's queue as a bar along time, with one block for each request."""
         servers, left, span = len(self.rates), 3.6, 10.0
         typical = (self.arrivals and self.arrivals.sizes.mean()) or self.mean_size
-        horizon = float(f"{self.capacity * typical / self.rates.mean():.1g}")
+        horizon = float(f"{self.capacity * typical / self.rates.min():.1g}")
         picture = canvas.Canvas(left + span + 0.4, servers + 2.8, 44)
         score, rejected = self.outcome(state), state["seen"] - state["served"]
         picture.text((0.4, 0.6), f"served {state['served']}", 0.4, canvas.GREEN)

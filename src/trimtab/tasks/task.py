@@ -31,9 +31,9 @@ class Task(gym.Env[Any, Any], ABC):
     # The arguments that live in the state, so that even the twin can change them, with ranges.
     knobs: ClassVar[dict[str, tuple[float, float]]] = {}
     draws_at_start = draws_per_step = 0
-    _max_episode_steps = None  # type: int | None
 
     def __post_init__(self) -> None:
+        self._max_episode_steps: int | None = None  # for a task that ends its own episodes
         arguments.choice("render_mode", self.render_mode, (None, "rgb_array"))
         for name, bounds in self.knobs.items():
             setattr(self, name, arguments.number(name, getattr(self, name), *bounds))

@@ -13,7 +13,7 @@ from trimtab.tasks.task import State, Task
 
 class Twin(CompiledEnv):
     def __init__(self, task: Task) -> None:
-        self.task = task
+        self.task, self.max_episode_steps = task, task._max_episode_steps
         self.observation_space, self.action_space = task.observation_space, task.action_space
 
     def reset(self, key: Array) -> State:
