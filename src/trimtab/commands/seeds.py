@@ -19,6 +19,7 @@ from trimtab.training.plan import Request
 from trimtab.views import pages
 from trimtab.views.progress import print_table
 from trimtab.views.studies import StudyDisplay
+from trimtab.views.summary import score_lines
 
 
 @dataclass(repr=False)
@@ -53,11 +54,7 @@ class Seeds:
     @property
     def evaluation(self) -> Evaluation:
         """The plain mean of the scores, with its interval over seeds."""
-        each = [run.evaluation for run in self.runs if run.evaluation]
-        over_seeds = Evaluation.of(
-            self.scores, [e.mean_length for e in each], [e.info for e in each]
-        )
-        return over_seeds.model_copy(update={"episodes": sum(e.episodes for e in each)})
+        return Evaluation.over_runs([run.evaluation for run in self.runs if run.evaluation])
 
     @property
     def findings(self) -> list[Finding]:
@@ -100,10 +97,13 @@ def train_seeds(request: Request, count: Any, venue: Venue, quiet: bool) -> Seed
         pages.write(opened.path / folder.REPORT, pages.seeds(request.env.label, best))
         opened.finish(best.model_dump())
     display.seeds(best, last, opened.path, opened.path / folder.REPORT)
+    result = Seeds(opened.path, runs, best, last)
     if not quiet:
-        ill = [{each.code for each in run.findings if each.severity != "note"} for run in runs]
-        counts = Counter(code for codes in ill for code in sorted(codes))
-        told = ", ".join(f"{code} in {n} of {len(runs)} runs" for code, n in counts.most_common())
-        more = f"{told}: trimtab doctor {shlex.quote(str(opened.path))}"
-        print_table([("doctor", more if counts else "no fault found")], sys.stderr)
-    return Seeds(opened.path, runs, best, last)
+        print_table([*score_lines(result.evaluation)[1:], ("doctor", _alarms(result))], sys.stderr)
+    return result
+
+
+def _alarms(seeds: Seeds) -> str:
+    counts = Counter(each.code for each in seeds.findings if each.severity != "note")
+    told = ", ".join(f"{code} in {n} of {len(seeds.runs)} runs" for code, n in counts.most_common())
+    return f"{told}: trimtab doctor {shlex.quote(str(seeds.path))}" if told else "no fault found"

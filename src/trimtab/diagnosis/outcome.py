@@ -238,15 +238,15 @@ class Outcome:
         evidence = {"training_return": self.late.mean}
         # Means alone do not show what the best episodes paid.
         may_be_more = missing > 0.15 or (self._episodes is None and not lasting)
+        if np.ptp(self.curve.values) < 0.05 * scored and not self._history.began_trained:
+            text = f"{self._reached} at once, and no episode has shown anything else since"
+            return Harm(False, text, evidence, is_large=False)
         if self._finishes_sooner or (self._is_lottery and not self.is_improving):
             return None
         if may_be_more and scored < max(0.55 * start.spread, 0.02 * abs(start.mean)):
             return Harm(False, f"{self._reached}, and no further", evidence, is_large=False)
         if self._history.began_trained:
             return None
-        if not self.has_risen and self.curve.values.std() < 0.02 * scored:
-            text = f"{self._reached} at once, and no episode has shown anything else since"
-            return Harm(False, text, evidence, is_large=False)
         if missing < 0.15:
             return None
         if self.is_improving and missing > SHORTFALL:
