@@ -1,6 +1,7 @@
+import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, Sequence, Text, Tuple
 from support.worlds import Noted
 
 import trimtab
@@ -85,3 +86,12 @@ def test_a_compiled_run_ignores_what_is_left_out(train):
     assert run.policy.actor.interface.width == 2
     for angle in (-0.1, 0.1):
         assert run.policy.act([0, 0, angle, 0]) == run.policy.act([9, -9, angle, 0])
+
+
+def test_a_vector_environment_may_batch_what_is_left_out_in_any_way(train):
+    def make():
+        space = Dict({**Noted.observation_space.spaces, "note": Sequence(Discrete(3))})
+        return gym.wrappers.TransformObservation(Noted(), lambda x: x | {"note": (1, 2)}, space)
+
+    env = gym.vector.SyncVectorEnv([make] * 8)
+    assert train(env, features="sensors[1],mode", n_steps=32).evaluation.mean == 1

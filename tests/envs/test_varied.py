@@ -104,9 +104,11 @@ def test_a_delayed_action_never_breaks_a_mask(train):
 
 def test_the_old_api_and_an_instance_take_noise_and_delay(train):
     added = {"added_noise": 0.2, "added_delay": 1}
-    for env in (OldWalk, Reconfigured()):
-        run = train(env, steps=512, n_steps=64, env_args=added)
-        assert run.evaluate(run.evaluation.episodes).mean == run.evaluation.mean
+    run = train(OldWalk, "q-learning", 200, env_args=added)
+    assert run.evaluate(run.evaluation.episodes).mean == run.evaluation.mean
+    run = train(Reconfigured(), steps=64, n_steps=64, env_args=added, randomize={"pay": (1, 2)})
+    assert run.evaluate(run.evaluation.episodes).mean == run.evaluation.mean
+    assert run.evaluate(2, env_args={"pay": 7}).mean == 21
 
 
 @pytest.mark.parametrize(

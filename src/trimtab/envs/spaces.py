@@ -214,6 +214,14 @@ def layout(description: Description) -> list[tuple[Any, ...]]:
     )
 
 
+def read_row(description: Description, batch: Any, index: int) -> Any:
+    """As `row_of`, with None for each unread part, whose batch may have any form."""
+    if "parts" not in description:
+        return None if description["kind"] == UNREAD else row_of(batch, index)
+    parts = {key: read_row(part, batch[key], index) for key, part in description["parts"]}
+    return parts if description["kind"] == "Dict" else tuple(parts.values())
+
+
 def row_of(batch: Any, index: int) -> Any:
     """One element of a batch that is nested as its space is."""
     if isinstance(batch, Mapping):

@@ -12,7 +12,7 @@ from trimtab.envs import habits
 from trimtab.envs.faults import BadValue, Fault
 from trimtab.envs.interface import Interface
 from trimtab.envs.pool import Pool
-from trimtab.envs.spaces import row_of
+from trimtab.envs.spaces import read_row, row_of
 
 
 def is_vector(env: Any) -> bool:
@@ -65,7 +65,7 @@ class Vectorised(Pool):
     def _show(self, index: int, during: str) -> None:
         observations, infos, masks = self._latest
         try:
-            self._write(index, row_of(observations, index))
+            self._write(index, observation := self._row(observations, index))
             if self._masks is not None:
                 given = masks is not None and (
                     self._mask_source or _has(infos, "action_mask", index)
@@ -77,8 +77,12 @@ class Vectorised(Pool):
         # Under same-step autoreset this already belongs to the next episode.
         is_next = self._mode is AutoresetMode.SAME_STEP and self._done[index] and during == "step()"
         if self.watcher and not is_next:
-            shown = row_of(observations, index), _info_row(infos, index)
-            self.watcher(index, *shown, during == "reset()")
+            self.watcher(index, observation, _info_row(infos, index), during == "reset()")
+
+    def _row(self, observations: Any, index: int) -> Any:
+        if self.interface.kept is None:
+            return row_of(observations, index)
+        return read_row(self.interface.observation_space, observations, index)
 
     def fault(self, index: int, error: BaseException, during: str) -> Fault:
         # Its own resets draw from a stream that we cannot name, so there is no short recipe.

@@ -140,7 +140,11 @@ def source_of(
     if named and named.label != record.label:
         return sources.find(named, env_args)
     if named and named.is_built:
-        return sources.find(named, replace(named, args=args).varying | (env_args or {}))
+        # An instance takes a value only as it takes a drawn one.
+        given = {
+            k: ranges.parse(k, (v, v)) if k in spans else v for k, v in (env_args or {}).items()
+        }
+        return sources.find(named, replace(named, args=args).varying | given)
     if missing := [name for name in record.unsaved_args if name not in args]:
         raise InputError(
             f"The run could not save these arguments of {record.label}, as they are not plain"
