@@ -269,7 +269,8 @@ class _Judge(NamedTuple):
         ]
         breaks = breakage.where(self.axes, np.reshape(broken, [*map(len, self.axes.values())]))
         if home.mean() <= floor:
-            breaks = "has nothing to lose: where it was trained, it does no better than random play"
+            where = breaks if any(broken) else "has nothing to lose"
+            breaks = f"does no better than random play even where it was trained, and {where}"
         return Subject(
             name=entrant.name, run=None, trained=trained, reference=reference, breaks=breaks
         ), grid

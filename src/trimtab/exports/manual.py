@@ -68,30 +68,30 @@ def usage(interface: Interface, program: Program, path: Path, kind: str) -> str:
     """Python that defines `act`, and `reset` if the policy has a history."""
     file, recalls = repr(str(path)), "history" in program.inputs
     dtype = program.inputs["observation"].dtype.name
-    row = "observation"
+    steps, row = ["global history"] * recalls, "observation"
     if "parts" in interface.observation_space:
         parts = [spaces.field_name(row, f.path) for f in spaces.fields(interface.observation_space)]
-        row = f"np.concatenate([{', '.join(f'np.ravel({part})' for part in parts)}])"
-    feeds = {"observation": f"np.array([{row}], np.{dtype})"}
-    feeds |= {"mask": "np.array([mask], np.float32)"} if interface.masked else {}
-    feeds |= {"history": "history"} if recalls else {}
+        steps.append(f"parts = [{', '.join(parts)}]")
+        row = "np.concatenate([np.ravel(part) for part in parts])"
+    steps.append(f"observation = np.array([{row}], np.{dtype})")
+    steps += ["mask = np.array([mask], np.float32)"] * interface.masked
     results = "action, history" if recalls else "action"
     if kind == "onnx":
         library, load = "onnxruntime", f"onnxruntime.InferenceSession({file})"
-        given = ", ".join(f'"{name}": {feed}' for name, feed in feeds.items())
-        call = f"{results} = policy.run(None, {{{given}}}){'' if recalls else '[0]'}"
+        given = ", ".join(f'"{name}": {name}' for name in program.inputs)
+        steps.append(f"{results} = policy.run(None, {{{given}}}){'' if recalls else '[0]'}")
     else:
         library = "torch"
         load = f"torch.export.load({file}).module()" if kind == "pt2" else f"torch.jit.load({file})"
-        given = ", ".join(f"torch.as_tensor({feed})" for feed in feeds.values())
-        call = f"{results} = policy({given})"
+        given = ", ".join(f"torch.as_tensor({name})" for name in program.inputs)
+        steps.append(f"{results} = policy({given})")
     lines = ["import numpy as np", f"import {library}", "", f"policy = {load}", ""]
     if recalls:
         blank = f"np.zeros({program.inputs['history'].shape}, np.float32)"
         lines += ["def reset():  # at the start of each episode", "    global history"]
         lines += [f"    history = {blank}", ""]
     lines += [f"def act(observation{', mask' * interface.masked}):"]
-    lines += ["    global history"] * recalls + [f"    {call}"]
+    lines += [f"    {step}" for step in steps]
     action = "action" if kind == "onnx" else "action.numpy()"
     if "parts" not in interface.action_space:
         return "\n".join([*lines, f"    return {_first(interface.action_space, action)}"])

@@ -43,8 +43,9 @@ class _Reading:
         self.lower_is_better = by_objective and self.title.startswith("min:")
         self.title += ", %" * (result.measure == "success")
         self.scale = 100 if result.measure == "success" else 1
-        means = [self.numbers(cell)[0] for cell in result.grid]
-        ends = [0.0, 100.0] if self.scale == 100 else means
+        # Spanning the intervals too, the colours do not make much of noise.
+        seen = [value for cell in result.grid for value in self.numbers(cell)]
+        ends = [0.0, 100.0] if self.scale == 100 else seen
         self.low: float = min(ends)
         self.high: float = max(ends)
 
