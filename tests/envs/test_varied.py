@@ -6,7 +6,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from support import WORLDS, cli, stop_at, weights
 from support.envs import Masked, OldWalk
-from support.worlds import CompiledEcho, Echo, Rebuilt, Reconfigured
+from support.worlds import CompiledCorridor, CompiledEcho, Echo, Rebuilt, Reconfigured
 
 import trimtab
 from trimtab.envs.ranges import Range
@@ -139,6 +139,12 @@ def test_evaluation_draws_too_unless_a_value_is_given():
     assert trimtab.evaluate("run", env_args={"pay": 7}).mean == 21
     again = {"config": "run", "env_args": {"pay": 7}, "quiet": True}
     assert trimtab.train(Reconfigured, **again).evaluation.mean == 21
+
+
+@pytest.mark.parametrize("added", [{}, {"added_delay": 1}])
+def test_a_compiled_environment_still_ends_its_own_episodes_under_a_longer_limit(train, added):
+    run = train(CompiledCorridor, "q-learning", 1000, max_episode_steps=60, env_args=added)
+    assert run.metrics["episode_length"][-1] == run.evaluation.mean_length == 25
 
 
 def sized(size=2):

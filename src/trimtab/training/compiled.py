@@ -204,6 +204,7 @@ class Compiled:
     ) -> None:
         self._learner, self._steering = learner, steering
         self._simulation = Simulation(env, learner.actor, learner.settings.n_envs, steering)
+        limit = min(limit, env.max_episode_steps or limit)  # as when Python steps it
         self._limit, self._n_envs = np.int32(limit), learner.settings.n_envs
         self._seed = seed
 

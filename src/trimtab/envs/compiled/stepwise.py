@@ -20,7 +20,7 @@ class Regular(CompiledEnv):
     """Programs are cached by this wrapper, so they follow any change to the user's object."""
 
     def __init__(self, env: CompiledEnv) -> None:
-        self._env = env
+        self._env, self.max_episode_steps = env, env.max_episode_steps
 
     def reset(self, key: Array) -> Tree:
         # A weak type, from a bare Python number, would change at the first step.
