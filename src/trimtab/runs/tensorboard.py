@@ -7,6 +7,7 @@ longer than a whole run. The tests read the result with TensorBoard itself.
 import struct
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 
 import google_crc32c
 
@@ -36,10 +37,13 @@ def header() -> bytes:
     return _event(_nested(3, b"brain.Event:2"))
 
 
+@lru_cache(maxsize=1024)
+def _before_value(tag: str) -> bytes:
+    return _nested(1, _nested(1, tag.encode(errors="replace")) + b"\x15" + bytes(4))[:-4]
+
+
 def scalars(step: int, values: Mapping[str, float]) -> bytes:
     summary = b"".join(
-        _nested(1, _nested(1, tag.encode(errors="replace")) + b"\x15" + struct.pack("<f", value))
-        for tag, value in values.items()
-        if abs(value) < 3e38
+        [_before_value(tag) + struct.pack("<f", x) for tag, x in values.items() if abs(x) < 3e38]
     )
     return _event(b"\x10" + _varint(step) + _nested(5, summary))

@@ -18,6 +18,7 @@ from trimtab.views.summary import duration, number, plain
 REDRAW_SECONDS = 0.125
 LINE_SECONDS = 30.0
 EXAMINED_AT = (0.15, 0.3, 0.5, 0.75)  # shares of the budget
+EXAMINING_SHARE = 0.005  # of the time
 INCURABLE = {
     "updates-too-large",
     "updates-too-small",
@@ -44,6 +45,7 @@ class Display:
         self._quiet = quiet
         self._live: Any = None
         self._objectives: deque[float] = deque(maxlen=3)
+        self._began, self._examining = time.monotonic(), 0.0
         self._suspected: set[str] = set()
         self._warned: set[str] = set()
         self._curve: list[tuple[float, float]] = []
@@ -114,7 +116,11 @@ class Display:
     def _warn_if_lost(self) -> None:
         """Only of causes that more steps will not cure, and only when seen twice in a row."""
         self._due = [at for at in self._due if at > self._step]
+        began = time.monotonic()
+        if not self._suspected and self._examining > EXAMINING_SHARE * (began - self._began):
+            return
         found = doctor.diagnose(folders.of_run(self._path, self._manifest)).findings
+        self._examining += time.monotonic() - began
         grave = [each for each in found if each.severity == "error" and each.code in INCURABLE]
         for each in (each for each in grave if each.code in self._suspected - self._warned):
             self._warned.add(each.code)
