@@ -9,6 +9,7 @@ from support.envs import Masked, OldWalk
 from support.worlds import CompiledCorridor, CompiledEcho, Echo, Rebuilt, Reconfigured
 
 import trimtab
+from trimtab.envs import source
 from trimtab.envs.ranges import Range
 
 
@@ -38,6 +39,15 @@ def test_whole_numbers_include_both_ends_and_pinning_one_argument_changes_no_oth
     assert [i["pay"] for i in last_infos(both, range(5))] == [
         i["pay"] for i in last_infos(one, range(5))
     ]
+
+
+def test_an_argument_that_a_subclass_hands_on_keeps_its_kind():
+    class Child(Rebuilt):
+        def __init__(self, **args):
+            super().__init__(**args)
+
+    spans = source.find(Child, {"pay": Range(0, 1), "length": Range(1, 2)}).ranges
+    assert (spans["pay"].whole, spans["length"].whole) == (False, True)
 
 
 def test_reconfigure_saves_building_and_building_again_keeps_the_world():

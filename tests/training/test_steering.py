@@ -153,6 +153,11 @@ def test_a_shaped_run_resumes_exactly_and_a_strangers_runs_no_code(train, tmp_pa
     assert weights(resumed) == weights(whole)
 
 
+def test_a_variant_that_names_a_potential_is_told_how_to_compare_it():
+    with pytest.raises(trimtab.InputError, match="--variant potential=none"):
+        trimtab.compare(Corridor, variants=["defaults", f"potential={WORLDS}:progress"])
+
+
 @pytest.mark.parametrize("line", ['potential = "a.py:f"', 'baseline = "a.py:f"'])
 def test_a_config_names_no_code(train, tmp_path, line):
     (tmp_path / "config.toml").write_text(line)

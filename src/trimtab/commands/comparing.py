@@ -72,6 +72,11 @@ def compare(
         own = {k: v for k, v in change.items() if not k.startswith(("env.", _DRAWN))}
         own = spelling.canonical(own)
         # A study's variants come back from its folder, so they may drop code but not name any.
+        for option in (k for k in ("potential", "init", "demos") if own.get(k) is not None):
+            raise InputError(
+                f"A variant cannot name a file. To see what --{option} changes, give it to the"
+                f" whole comparison, with --variant defaults --variant {option}=none."
+            )
         spelling.refuse_options({k: v for k, v in own.items() if v is not None})
         if "seed" in own:
             raise InputError("A variant cannot set the seed: all variants train the same seeds.")

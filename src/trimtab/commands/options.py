@@ -55,8 +55,10 @@ def _configured(config: Any, direct: Mapping[str, Any]) -> dict[str, Any]:
         manifest = folder.read_manifest(path)
         if "potential" not in direct:
             given["potential"] = trust.potential_of(manifest, None)
-        began = {"init"} if "demos" in direct else {"init", "demos", "columns", "clip_actions"}
-        given |= manifest.model_dump(include=began, exclude_none=True)
+        way_out = f"Give that yourself, or for the settings only: --config {path / folder.SETTINGS}"
+        origins = trust.origins_of(manifest, way_out, replaced=direct)
+        reading = {"columns", "clip_actions"} if "demos" in origins else set()
+        given |= origins | manifest.model_dump(include=reading, exclude_none=True)
     return given
 
 

@@ -26,8 +26,6 @@ SAVED_OPTIONS = {
     "time",
     "objective",
     "features",
-    "init",
-    "demos",
     "columns",
     "clip_actions",
 }
@@ -43,11 +41,13 @@ def resume(venue: Venue, named: tuple[Any, ...], quiet: bool) -> Any:
     objects = trust.objects_of(manifest, manifest.custom_network, *named)
     if named[0] is not None:
         study.accept_edit(venue.out, objects.env)
-    call = study.saved_call(manifest)
+    call = trust.saved_call(manifest)
     settings = call.pop("settings")
     # Only plain options and settings may come from the file: nothing that names code or an output.
-    spelling.refuse_options(settings | call.get("config", {}))
+    for table in (settings, call.get("config", {})):
+        spelling.refuse_options(spelling.canonical(table))
     saved = {k: v for k, v in (call | manifest.amounts).items() if k in SAVED_OPTIONS}
+    saved |= trust.origins_of(manifest, "If you trust that, give the study's own command again.")
     command: Any = {"seeds": train, "compare": compare, "tune": tune}[manifest.kind]
     here = {
         "out": venue.out,

@@ -80,7 +80,7 @@ def find(given: Any) -> Controller:
     """From `file.py:function`, `package.module:function`, a baseline's name or a callable."""
     if isinstance(given, Controller):
         return given
-    if isinstance(given, str) and ":" not in given and not given.endswith(".py"):
+    if isinstance(given, str) and not importing.split(given)[0]:
         return Controller(given.strip())
     function = importing.function(given, "A controller", "act")
     return Controller(function.label, function)

@@ -93,8 +93,7 @@ def function(given: Any, role: str, or_method: str = "__call__") -> Function:
     if callable(given) or hasattr(given, or_method):
         label = getattr(given, "__name__", type(given).__name__).strip("<>")
         return Function(label, name_of(given), given)
-    text = str(given).strip() if isinstance(given, str | Path) else ""
-    place, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
+    place, name = split(str(given) if isinstance(given, str | Path) else "")
     if not place:
         raise InputError(
             f"{role} is file.py:function, package.module:function, or in Python a callable, not"
@@ -110,6 +109,13 @@ def function(given: Any, role: str, or_method: str = "__call__") -> Function:
             f"{place} {problem}.{did_you_mean(name, own)} It defines: {', '.join(own) or 'none'}."
         )
     return Function(name, f"{place}:{name}", target)
+
+
+def split(text: str) -> tuple[str, str]:
+    """The file or module that the text names, if any, and the name within it."""
+    text = text.strip()
+    place, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
+    return place, name
 
 
 def resolved(place: str) -> str:

@@ -54,6 +54,15 @@ class EnvSource:
     def is_task(self) -> bool:
         return self.is_shipped and self.target.namespace == "trimtab"
 
+    @property
+    def files(self) -> dict[str, str]:
+        """The arguments that name a file for a task to read, each as an absolute path."""
+        return {
+            name: str(Path(path).expanduser().absolute())
+            for name, path in self.args.items()
+            if self.is_task and name in _TASK_FILES and isinstance(path, str | Path)
+        }
+
     def holding(self, env: Any) -> "EnvSource":
         """This source, reduced to one environment that is already built."""
         fixed = {name: value for name, value in self.args.items() if name not in self.varying}
@@ -99,7 +108,10 @@ class EnvSource:
             creator = _creator(self.target) if isinstance(self.target, EnvSpec) else self.target
             if self.is_built:
                 creator = type(getattr(creator, "unwrapped", creator))
-            return inspect.signature(creator).parameters[name]
+            # A subclass may hand its **kwargs on to the class that declares the argument.
+            for each in inspect.getmro(creator) if isinstance(creator, type) else [creator]:
+                if declared := inspect.signature(each).parameters.get(name):
+                    return declared
         return None
 
     def build(self, render_mode: str | None = None) -> Any:
@@ -200,7 +212,7 @@ def find(env: Any, args: dict[str, Any] | None = None) -> EnvSource:
     if isinstance(env, EnvSource):
         source = env
     elif isinstance(env, str | Path):
-        source = _from_text(str(env).strip())
+        source = _from_text(str(env))
     elif isinstance(env, EnvSpec):
         source = EnvSource(env.id, None, env)
     elif _is_environment(env):
@@ -224,12 +236,7 @@ def find(env: Any, args: dict[str, Any] | None = None) -> EnvSource:
     check_delay(args.get(DELAY, 0))
     typed = {name: source.typed(name, span) for name, span in source.ranges.items()}
     # A run must find a task's files again from any folder.
-    files = {
-        name: str(Path(path).expanduser().absolute())
-        for name, path in args.items()
-        if source.is_task and name in _TASK_FILES and isinstance(path, str | Path)
-    }
-    return dataclasses.replace(source, args=source.args | typed | files)
+    return dataclasses.replace(source, args=source.args | typed | source.files)
 
 
 def make_env(env: Any, **env_args: Any) -> Any:
@@ -250,13 +257,18 @@ def _creator(spec: EnvSpec) -> Any:
     return load_env_creator(entry) if isinstance(entry, str) else entry
 
 
+def by_id(text: str) -> EnvSource | None:
+    """A registered environment, or None if the text names code, which is then not imported."""
+    if importing.split(text)[0]:
+        return None
+    spec = _registered(text.strip())
+    return EnvSource(spec.id, spec.id, spec)
+
+
 def _from_text(text: str) -> EnvSource:
-    place, _, name = text.rpartition(":")
-    if text.endswith(".py"):
-        place, name = text, ""
-    if not place:
-        spec = _registered(text)
-        return EnvSource(spec.id, spec.id, spec)
+    if registered := by_id(text):
+        return registered
+    place, name = importing.split(text)
     place = importing.resolved(place)
     module = importing.load(place)
     if hasattr(module, name):

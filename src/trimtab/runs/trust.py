@@ -1,10 +1,10 @@
-"""Opening a folder never runs code that it names, unless this user trained the run here."""
+"""A folder gets no code run and no outside file read, unless this user trained the run here."""
 
 import ast
 import hashlib
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from trimtab.runs.manifest import EnvRecord, Manifest, Named
 from trimtab.runs.studies import StudyManifest
 
 _REMEMBERED = 1024
+_ORIGINS = ("init", "demos")
 
 
 class Objects(NamedTuple):
@@ -66,16 +67,35 @@ def _marker(manifest: Manifest | StudyManifest) -> Path:
     named: list[Any] = [env and (env.name, env.args) for env in (manifest.env, manifest.eval_env)]
     more = {"ranges", "potential", "baselines"}
     named += manifest.env.model_dump(include=more, exclude_defaults=True).items()
+    named += _origins(manifest).items()
     digest = hashlib.sha256(json.dumps([manifest.id, named]).encode()).hexdigest()
     return user_data_path("trimtab") / "trained-here" / digest
+
+
+def _origins(manifest: Manifest | StudyManifest) -> dict[str, Any]:
+    saved = saved_call(manifest) if isinstance(manifest, StudyManifest) else dict(manifest)
+    return {name: saved[name] for name in _ORIGINS if saved.get(name) is not None}
+
+
+def origins_of(
+    manifest: Manifest | StudyManifest, way_out: str, replaced: Collection[str] = ()
+) -> dict[str, Any]:
+    """The earlier run and the demonstrations that it began with, as `train` takes them."""
+    origins = {name: path for name, path in _origins(manifest).items() if name not in replaced}
+    if origins and not (manifest.id in _session or _marker(manifest).exists()):
+        flags = " ".join(f"--{name} {path!r}" for name, path in origins.items())
+        raise InputError(
+            f"This run was not trained by you on this machine, and would read {flags}. {way_out}"
+        )
+    return origins
 
 
 def remember(manifest: Manifest | StudyManifest, objects: Objects) -> None:
     _session[manifest.id] = objects
     while len(_session) > _REMEMBERED:
         del _session[next(iter(_session))]
-    has_functions = objects.potential or objects.baselines
-    if has_functions or not all(env is None or env.is_shipped for env in objects[:2]):
+    names_more = objects.potential or objects.baselines or _origins(manifest)
+    if names_more or any(env and (env.files or not env.is_shipped) for env in objects[:2]):
         # With a read-only home the run still trains; later commands then ask for --env.
         with suppress(OSError):
             _marker(manifest).parent.mkdir(parents=True, exist_ok=True)
@@ -100,12 +120,18 @@ def session_network(manifest: Manifest | StudyManifest) -> Callable[..., Any] | 
 
 
 def saved_args(record: EnvRecord) -> dict[str, Any]:
+    return _table(record.args, "The run's environment arguments")
+
+
+def saved_call(manifest: StudyManifest) -> dict[str, Any]:
+    return _table(manifest.call, "The study's options")
+
+
+def _table(literal: str, what: str) -> dict[str, Any]:
     try:
-        return dict(ast.literal_eval(record.args))
+        return dict(ast.literal_eval(literal))
     except (ValueError, SyntaxError, TypeError):
-        raise InputError(
-            f"The run's environment arguments are damaged: {record.args:.80}"
-        ) from None
+        raise InputError(f"{what} are damaged: {literal:.80}") from None
 
 
 def args_for_config(record: EnvRecord) -> dict[str, Any]:
@@ -160,14 +186,16 @@ def source_of(
         )
     if _marker(manifest).exists():
         return sources.find(record.name, args)
-    if ":" not in record.name and not record.name.endswith(".py"):
-        source = sources.find(record.name, args)
-        if source.is_shipped:
+    risk = f"run the code in {record.name!r} with the arguments {record.args}"
+    if (bare := sources.by_id(record.name)) and bare.is_shipped:
+        source = sources.find(bare, args)
+        unasked = [path for name, path in source.files.items() if name not in (env_args or {})]
+        if not unasked:
             return source
+        risk = f"have {record.name!r} read {unasked[0]!r}"
     raise InputError(
-        f"This run was not trained by you on this machine, and opening it would run the code in"
-        f" {record.name!r} with the arguments {record.args}. If you trust that, name it"
-        f" yourself with {'--env' if scoring else flag}."
+        f"This run was not trained by you on this machine, and opening it would {risk}. If you"
+        f" trust that, name it yourself with {'--env' if scoring else flag}."
     )
 
 

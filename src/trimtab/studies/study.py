@@ -1,6 +1,5 @@
 """A study's folder: what was asked for, so that the same study can go on after a kill."""
 
-import ast
 import hashlib
 import json
 import uuid
@@ -205,13 +204,6 @@ def read(path: Path) -> StudyManifest:
         return StudyManifest(**data)
     except (OSError, json.JSONDecodeError, UnicodeDecodeError, ValidationError) as error:
         raise files.Damaged(file, type(error).__name__) from None
-
-
-def saved_call(manifest: StudyManifest) -> dict[str, Any]:
-    try:
-        return dict(ast.literal_eval(manifest.call))
-    except (ValueError, SyntaxError, TypeError):
-        raise InputError(f"The study's options are damaged: {manifest.call:.80}") from None
 
 
 def _whole(value: Any, otherwise: int) -> int:
