@@ -21,7 +21,7 @@ BOUNDS = reactive.Gains(
     creep=(0, 0.5),
 )
 EPISODES, LIMIT = 300, 300
-TWIN = RobotNav().twin()
+TWIN = RobotNav(obstacles=11).twin()  # a little more cluttered than by default
 
 
 def episode_return(gains, key, world):

@@ -92,7 +92,7 @@ def traps(seeds):
         return size, *values, f"{jumps} of {len(seeds)}", verdicts
 
     header = ["`size`", "best way to the goal", "best way into a trap", "agents that jump"]
-    table([*header, "`audit`"], map(row, (8, 12, 16)))
+    table([*header, "`audit`"], map(row, (8, 16)))
 
 
 def scheduler(seeds):
@@ -156,7 +156,7 @@ def robot(seeds):
         ["obstacles", "trained on", *(f"seed {seed}" for seed in seeds), "mean"],
         (
             (obstacles, kind, *at_the_worst_corner(runs[kind], obstacles, episodes))
-            for obstacles, episodes in ((11, 400), (6, 100))
+            for obstacles, episodes in ((10, 400), (6, 100))
             for kind in kinds
         ),
     )

@@ -48,7 +48,7 @@ class RobotNav(Task):
     sensor_noise: float = 0.0
     action_latency: float = 0.0
     continuous: bool = True
-    obstacles: int = 11
+    obstacles: int = 10
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / TICK)}  # noqa: RUF012
     knobs: ClassVar = {
