@@ -18,6 +18,7 @@ from trimtab.errors import InputError, did_you_mean
 MAX_BYTES = 2 * 10**9
 LINES_SEARCHED = 100  # for the header
 SEPARATORS = ",;\t| "
+_BLANK = " \t\xa0\ufeff"  # files that were joined each bring their byte-order mark
 _CELLS_AT_ONCE = 20_000  # few enough to stay in the processor's cache
 _WORDS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), 1.0) | dict.fromkeys(
     ("false", "no", "falsch", "faux", "falso"), 0.0
@@ -145,10 +146,11 @@ class Table:
             reader = csv.reader(
                 lines, delimiter=self._separator, skipinitialspace=True, strict=True
             )
-            first, at_once = self.names[0], max(100, _CELLS_AT_ONCE // width)
+            unusual = {"", self.names[0]}
+            at_once = max(100, _CELLS_AT_ONCE // width)
             try:
                 for row, record in enumerate(reader, self.header_row + 1):
-                    plain = len(record) == width and record[0].strip() not in ("", first)
+                    plain = len(record) == width and record[0].strip(_BLANK) not in unusual
                     if plain or self._holds_data(record, row):
                         rows.append(row)
                         records.append(record)
@@ -201,7 +203,7 @@ def _headers(
 
 
 def _trimmed(record: list[str]) -> list[str]:
-    cells = list(map(str.strip, record))
+    cells = [cell.strip().strip(_BLANK) for cell in record]
     while cells and not cells[-1]:
         cells.pop()
     return cells

@@ -97,6 +97,35 @@ def test_any_one_column_can_mark_the_episodes(name, cells, terminated):
     assert (demos.lengths.tolist(), demos.steps.terminated.tolist()) == ([2, 3], terminated)
 
 
+def counted(mark, rows):
+    return f"obs_0,obs_1,action,{mark},step\n" + "".join(f"0,0,1,{row}\n" for row in rows.split())
+
+
+@pytest.mark.parametrize(
+    ("mark", "rows"),
+    [
+        ("terminated", "0,0 0,1 0,0 0,1 1,2"),  # nothing else shows the time limit
+        ("done", "0,0.021 1,0.02 0,0.022 0,0.019 1,0.02"),
+        ("episode", "a,heat a,cool b,heat b, b,cool"),
+    ],
+)
+def test_a_count_of_steps_completes_the_other_marks(mark, rows):
+    assert load_text(counted(mark, rows)).lengths.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(("mark", "rows"), [("episode", "a,0 a,2 a,1"), ("reward", "0,3 0,2 0,1")])
+def test_rows_out_of_order_are_refused(mark, rows):
+    with pytest.raises(InputError, match=r"row 4: step 1 follows step 2.*--columns step="):
+        load_text(counted(mark, rows))
+    assert load("log.csv", columns={"step": ""}).lengths.tolist() == [3]
+
+
+def test_logs_that_were_joined_may_each_have_a_byte_order_mark():
+    text = "\ufeff" + CLEAN.replace("1,2.5", f"\ufeff{HEADER}1,2.5")
+    Path("log.csv").write_text(text, encoding="utf-8")
+    np.testing.assert_array_equal(load("log.csv").segment.table, TABLE)
+
+
 def test_a_folder_of_logs_is_one_set(tmp_path):
     (tmp_path / "logs").mkdir()
     for number, rows in enumerate((ROWS.splitlines()[:2], ROWS.splitlines()[2:])):
@@ -139,6 +168,7 @@ def test_nothing_is_clipped_or_left_out_in_silence():
     assert demos.steps.frame.vector[1, 1] == 90
     for words in ("not read: who", "observation[1] is 90", "2 of 2 actions were", "marks episodes"):
         assert words in " ".join(demos.notes)
+    assert "such as row 7" in load_text(CLEAN + "1,8,8,,,,\n").notes[0]
     assert "only by rounding" in load_text(text.format(0), interface).notes[-1]
 
 

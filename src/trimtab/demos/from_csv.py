@@ -25,10 +25,12 @@ def read(
     header = _Header(path, interface, own)
     table, names = header.table, header.names()
     labels = names.pop("episode", [])
+    # Beside other marks of episodes, the count of steps is only a check, and may hold anything.
+    counts = names.pop("step", []) if labels or names.keys() & roles.FLAGS else []
     every = [name for columns in names.values() for name in columns]
     check_memory(str(path), table.likely_rows, BYTES_PER_CELL * len(every), usable_bytes)
     # The row after an episode's last step may hold nothing but the observation that it led to.
-    cells = table.read(every, labels, may_be_empty=set(every) - set(names["obs"]))
+    cells = table.read(every, labels + counts, may_be_empty=set(every) - set(names["obs"]))
     edges = list(accumulate(map(len, names.values())))[:-1]
     values = dict(zip(names, np.split(cells.numbers, edges, axis=1), strict=True))
     closing = np.isnan(values["action"]).all(axis=1)
@@ -44,6 +46,8 @@ def read(
     marks = {role: values[role][steps, 0] for role in names if role not in roles.WIDE}
     for role in marks.keys() & {"terminated", "truncated", "done"}:
         marks[role][closed] = np.fmax(marks[role][closed], values[role][closers, 0])
+    if counts:
+        marks["step"] = cells.texts[steps, -1]
     stray = np.zeros(len(closers), bool)
     if labels:
         for row in cells.rows[cells.texts[:, 0] == ""][:1]:
@@ -63,9 +67,14 @@ def read(
     log = Log(place, seen, actions, last, terminated, marks.get("reward"))
     if len(closers):
         log.seen, log.endings, log.before_endings = seen.at(steps), seen.at(closers), closed
+        if len(closers) < last.sum():
+            log.notes.append(
+                f"{len(closers):,} of {last.sum():,} episodes in {path.name} end with a row that"
+                f" has no action, such as row {cells.rows[closers[0]]}. Those rows are not cloned."
+            )
     if "next_obs" in values:
         log.follow(Seen(split(values["next_obs"][steps], observed)))
-    if unread := [name for name in table.names if name and name not in {*every, *labels}]:
+    if unread := [name for name in table.names if name and name not in {*every, *labels, *counts}]:
         log.notes.append(f"These columns of {path.name} are not read: {', '.join(unread):.200}.")
     return log
 
@@ -105,9 +114,7 @@ class _Header:
     def names(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for role in roles.SPELLINGS:
-            # A step's number is needed only where nothing else tells episodes apart.
-            needless = role == "step" and role not in self.own and found.keys() & roles.BOUNDARIES
-            if needless or (role == "mask" and not self.interface.masked):
+            if role == "mask" and not self.interface.masked:
                 continue
             if names := self._columns(role):
                 found[role] = names

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -36,13 +37,11 @@ def _log(archive: "_Archive", interface: Interface, limit: int | None) -> Log:
 
     marks: dict[str, Array] = {}
     for role in roles.SPELLINGS:
-        needless = role == "step" and role not in archive.own and marks.keys() & roles.BOUNDARIES
-        if (
-            role not in roles.WIDE
-            and not needless
-            and (found := archive.column(role, count)) is not None
-        ):
-            marks[role] = found
+        # Beside other marks of episodes, the count of steps is only a check, and may hold anything.
+        optional = role == "step" and role not in archive.own and marks.keys() & roles.BOUNDARIES
+        with suppress(InputError) if optional else nullcontext():
+            if role not in roles.WIDE and (found := archive.column(role, count)) is not None:
+                marks[role] = found
     last, terminated = boundaries(marks, count, limit, place)
     masks = archive.table("mask") if interface.masked else None
     log = Log(place, Seen(observations, masks), actions, last, terminated, marks.get("reward"))

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.arrays import Array
-from trimtab.demos.roles import FLAGS
+from trimtab.demos.roles import BOUNDARIES, FLAGS
 from trimtab.envs.interface import Interface
 from trimtab.envs.spaces import Field, field_name, fields
 from trimtab.errors import InputError
+
+_BOTH_ENDINGS = {"terminated", "truncated"}
 
 
 class Seen(NamedTuple):
@@ -112,23 +114,43 @@ def boundaries(
     last = flags["terminated"] | flags["truncated"] | flags["done"]
     last[:-1] |= flags["first"][1:]
     last[-1] = True
-    if "step" in marks:
-        last[:-1] |= np.diff(marks["step"].astype(float)) < 0
     if "episode" in marks:
         last[_changes(marks["episode"], last, place)] = True
+    if "step" in marks:
+        last[_restarts(marks, last, place)] = True
     if "terminated" in marks:
         return last, flags["terminated"]
     terminated = flags["done"] & ~flags["truncated"]
-    if (
-        "truncated" not in marks
-    ):  # `done` does not tell a time limit from an ending; the length does
+    if "truncated" not in marks:
+        # `done` does not tell a time limit from an ending, but the length does.
         ends = np.flatnonzero(last)
         terminated[ends[np.diff(ends, prepend=-1) == limit]] = False
     return last, terminated
 
 
+def _restarts(marks: dict[str, Array], last: Array, place: Callable[[int], str]) -> Array:
+    """The steps after which the count of steps falls, though nothing else ends an episode."""
+    try:
+        counts = marks["step"].astype(float)
+    except ValueError:  # dates or names of stages, which count nothing
+        return np.zeros(0, int)
+    is_marked = marks.keys() & {"episode", "done", "first"} or marks.keys() >= _BOTH_ENDINGS
+    if marks.keys() & BOUNDARIES and not (counts.round() == counts).all():
+        return np.zeros(0, int)  # a timestep can also be a duration
+    falls = np.flatnonzero((counts[1:] < counts[:-1]) & ~last[:-1])
+    for step in (falls if is_marked else falls[1:][np.diff(falls) == 1])[:1].tolist():
+        raise InputError(
+            f"{place(step + 1)}: step {counts[step + 1]:.12g} follows step {counts[step]:.12g}"
+            " within one episode. Sort the rows by episode and step or, if that column does not"
+            " count steps, do without it: --columns step="
+        )
+    return falls
+
+
 def _changes(labels: Array, last: Array, place: Callable[[int], str]) -> Array:
     """The steps after which another episode's label follows."""
+    for step in np.flatnonzero(labels != labels)[:1].tolist():
+        raise InputError(f"{place(step)}: episode is NaN. Give each episode a number.")
     changes = np.flatnonzero(labels[1:] != labels[:-1])
     unfinished = set()
     for step in changes.tolist():
