@@ -21,4 +21,5 @@ class Gauge(gym.Env):
 
     def step(self, action):
         right = action == self.side
-        return np.float32([0]), self.prize * float(right), True, False, {"is_success": right}
+        info = {"is_success": right} | ({"seconds": 3.0} if right and self.prize else {})
+        return np.float32([0]), self.prize * float(right), True, False, info

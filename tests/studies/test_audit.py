@@ -154,3 +154,12 @@ def test_an_unknown_objective_is_refused_before_any_work():
     with pytest.raises(trimtab.InputError, match="Did you mean treated"):
         trimtab.audit(f"{TWINS}:Clinic", "treted")
     assert not Path("runs").exists()
+
+
+def test_an_objective_that_is_always_nan_is_pointed_out():
+    class Unscored(Cue):
+        def step(self, action):
+            return *super().step(action)[:4], {"score": np.nan}
+
+    result = trimtab.audit(Unscored, "score", steps=1, quiet=True, workers=1)
+    assert "score was never a finite number" in " ".join(result.notes)

@@ -8,6 +8,7 @@ from support import cli
 
 import trimtab
 from trimtab.studies import breakage
+from trimtab.views import heat_maps
 
 GAUGE = f"{Path(__file__).with_name('gauge.py')}:Gauge"
 
@@ -51,6 +52,17 @@ def test_runs_in_different_worlds_are_pointed_out(runs):
     assert held.notes == ["Held at bias=0.1."]
 
 
+@pytest.mark.parametrize("vary", [["prize=0:1", "bias=0,3"], ["prize=0:1"]])
+def test_an_objective_that_failing_episodes_lack_is_not_made_up(runs, vary, capsys):
+    found = trimtab.robustness(runs[0], vary=vary, objective="min:seconds")
+    home = {"prize": 1, "bias": 0}.items()
+    assert all(cell.broken != (cell.args.items() <= home) for cell in found.grid)
+    assert found.grid[0].measured("objective") is None
+    assert "no number for seconds" in found.notes[-1]
+    heat_maps.show(found)
+    assert "worst  none (not given) at prize=0" in capsys.readouterr().out
+
+
 def test_a_baseline_and_an_instance_take_part(runs):
     options = {"vary": {"bias": [0, 1.5, 3]}, "baseline": lambda seen: int(seen[0] > 0.75)}
     found = trimtab.robustness(runs[0], env=trimtab.make_env(GAUGE), **options)
@@ -67,8 +79,9 @@ def test_a_baseline_and_an_instance_take_part(runs):
         ({"vary": "bias=1:0"}, "backwards"),
         ({"vary": "bias=0.5"}, "LOW:HIGH"),
         ({"vary": "bias=0,5:1,5"}, "two finite numbers"),
-        ({"vary": "label=a,b"}, "numbers"),
+        ({"vary": "label=a,b"}, "numbers as label=A,B,C, not 'a,b'"),
         ({"vary": "bias=0:1", "points": 10**9}, "points"),
+        ({"vary": "bias=0:1", "points": 0}, "points"),
         ({"vary": "bias=0:1", "env_args": {"bias": 1}}, "Give it once"),
         ({"vary": "bias=0:1", "objective": "is_succes"}, "Did you mean is_success"),
         ({"vary": "bias=0:1", "out": __file__}, "left untouched"),

@@ -90,13 +90,12 @@ def robustness(
     page = paths[0] / REPORT if out is None else Path(out).expanduser()
     outputs.check_replaceable(page, heat_maps.MARK, "an earlier page of robustness")
     whole_number(episodes, "episodes", 2, evaluation.MAX_EPISODES)
+    usual = (9, 5)[len(wanted) - 1]
+    points = usual if points is None else whole_number(points, "points", 2, MOST_POINTS)
     rivals, count = options.baselines(baseline), options.workers(workers)
 
     homes = [evaluation.opened(path, which, env, fixed, network) for path in paths]
-    axes = {
-        name: _axis(name, text, points or (9, 5)[len(wanted) - 1], homes[0][2].source)
-        for name, text in wanted.items()
-    }
+    axes = {name: _axis(name, text, points, homes[0][2].source) for name, text in wanted.items()}
     cells = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     entrants = []
     for name, (path, policy, setup) in zip(_names(paths), homes, strict=True):
@@ -142,6 +141,11 @@ def robustness(
         notes=_notes(entrants, axes, fixed),
         report=str(page),
     )
+    if goal and measure == "objective" and np.isnan(breakage.merits(played, measure, goal)).any():
+        found.notes.append(
+            f"Some episodes ended with no number for {goal.key}. A cell shows the mean of the"
+            " others, and is also broken if clearly fewer of its episodes gave one."
+        )
     for subject, path in zip(found.policies, paths, strict=False):
         subject.run = str(path)
     outputs.write(page, heat_maps.page(found).encode(errors="replace"))
@@ -164,7 +168,7 @@ def _wanted(vary: Any) -> dict[str, Any]:
     return {str(name): values for name, values in vary.items()}
 
 
-def _axis(name: str, given: Any, points: Any, env: EnvSource) -> list[Number]:
+def _axis(name: str, given: Any, points: int, env: EnvSource) -> list[Number]:
     listed: list[Any] | None
     if isinstance(given, str):
         listed = None if ":" in given else [f"{value}:{value}" for value in given.split(",")]
@@ -172,14 +176,18 @@ def _axis(name: str, given: Any, points: Any, env: EnvSource) -> list[Number]:
         given = np.ravel(given).tolist()
         listed = None if len(given) == 2 else [(value, value) for value in given]
     if listed is not None:
-        if not 2 <= len(listed) <= MOST_POINTS:
+        try:
+            spans = [ranges.parse(name, ends) for ends in listed]
+        except InputError:
+            spans = []
+        if not 2 <= len(spans) <= MOST_POINTS:
             raise InputError(
-                f"--vary takes {name}=LOW:HIGH, or from 2 to {MOST_POINTS} values as {name}=A,B,C,"
+                f"--vary takes {name}=LOW:HIGH, or from 2 to {MOST_POINTS} numbers as {name}=A,B,C,"
                 f" not {given!r:.80}."
             )
-        return sorted({env.typed(name, ranges.parse(name, ends)).low for ends in listed})
+        return sorted({env.typed(name, span).low for span in spans})
     span = env.typed(name, ranges.parse(name, given))
-    values = np.linspace(span.low, span.high, whole_number(points, "points", 2, MOST_POINTS))
+    values = np.linspace(span.low, span.high, points)
     # Twelve digits, so that a value reads 0.3 and not 0.30000000000000004.
     return sorted({round(x) if span.whole else float(f"{x:.12g}") for x in values.tolist()})
 
@@ -252,10 +260,10 @@ class _Judge(NamedTuple):
     def __call__(self, entrant: _Entrant, played: list[Played]) -> tuple[Subject, list[Cell]]:
         """`played` begins with the reference."""
         by, trained = (self.measure, self.objective), _trained(entrant, list(self.axes))
-        home, *merits = (breakage.merits(each, *by) for each in played)
+        home, *merits = breakage.merits(played, *by)
         reference, *scores = (breakage.scored(x, self.objective, self.has_success) for x in played)
         floor = breakage.floor(entrant.manifest.random_play, *by)
-        broken = [breakage.is_broken(each, home, floor, self.tolerance) for each in merits]
+        broken = [breakage.is_broken(each, home, floor or 0, self.tolerance) for each in merits]
         grid = [
             Cell(
                 **dict(score),
@@ -268,7 +276,7 @@ class _Judge(NamedTuple):
             for args, score, is_broken in zip(self.cells, scores, broken, strict=True)
         ]
         breaks = breakage.where(self.axes, np.reshape(broken, [*map(len, self.axes.values())]))
-        if home.mean() <= floor:
+        if floor is not None and home.mean() <= floor:
             where = breaks if any(broken) else "has nothing to lose"
             breaks = f"does no better than random play even where it was trained, and {where}"
         return Subject(

@@ -12,8 +12,9 @@ Measure: TypeAlias = Literal["success", "objective", "return"]
 class Scored(Evaluation):
     success: Interval | None = None  # the share of episodes with `is_success`; Wilson's interval
 
-    def measured(self, measure: Measure) -> Interval:
-        return {"success": self.success, "objective": self.objective}.get(measure) or self
+    def measured(self, measure: Measure) -> Interval | None:
+        """None if no episode gave the objective."""
+        return {"success": self.success, "objective": self.objective}.get(measure, self)
 
 
 class Cell(Scored):

@@ -29,26 +29,39 @@ def scored(played: Played, objective: Objective | None, has_success: bool) -> Sc
     return Scored(**dict(played.evaluation(objective)), success=success)
 
 
-def merits(played: Played, measure: Measure, objective: Objective | None) -> Array:
-    """Each episode's worth, of which more is better."""
+def merits(played: list[Played], measure: Measure, objective: Objective | None) -> Array:
+    """Each episode's worth, in a row for each cell. More is better, and NaN was never given."""
     if measure == "success":
-        return (played.values_of(SUCCESS) > 0).astype(float)
+        return np.array([each.values_of(SUCCESS) > 0 for each in played], float)
     if measure == "return" or objective is None:
-        return np.array(played.returns)
-    return objective.sign * np.nan_to_num(played.values_of(objective.key), posinf=0, neginf=0)
+        return np.array([each.returns for each in played])
+    values = objective.sign * np.array([each.values_of(objective.key) for each in played])
+    return np.where(np.isfinite(values), values, np.nan)
 
 
-def floor(random_play: Evaluation | None, measure: Measure, objective: Objective | None) -> float:
-    """The worth of knowing nothing, from which a loss is measured."""
-    if random_play is None or measure == "success":
+def floor(
+    random_play: Evaluation | None, measure: Measure, objective: Objective | None
+) -> float | None:
+    """The worth of knowing nothing, from which a loss is measured, if it is known."""
+    if measure == "success":
         return 0.0
-    if measure == "objective" and objective:
-        return objective.sign * random_play.info.get(objective.key, 0.0)
-    return random_play.mean
+    if random_play and measure == "objective" and objective:
+        reached = random_play.info.get(objective.key)
+        return None if reached is None else objective.sign * reached
+    return random_play.mean if random_play else None
 
 
 def is_broken(cell: Array, reference: Array, floor: float, tolerance: float) -> bool:
-    """Episodes are paired by seed. The loss must be large, and also beyond chance."""
+    """Episodes are paired by seed. The loss must be large, and also beyond chance.
+
+    An objective such as a time of arrival is missing from episodes that fail. So a loss in the
+    share that give it counts too.
+    """
+    given, given_at_home = ~np.isnan(cell), ~np.isnan(reference)
+    if not (both := given & given_at_home).all():
+        return is_broken(1.0 * given, 1.0 * given_at_home, 0, tolerance) or (
+            bool(both.sum() > 1) and is_broken(cell[both], reference[both], floor, tolerance)
+        )
     loss = Interval.of((reference - cell).tolist())
     return loss.low > 0 and loss.mean > tolerance * abs(float(reference.mean()) - floor)
 

@@ -45,29 +45,33 @@ class _Reading:
         self.scale = 100 if result.measure == "success" else 1
         # Spanning the intervals too, the colours do not make much of noise.
         seen = [value for cell in result.grid for value in self.numbers(cell)]
-        ends = [0.0, 100.0] if self.scale == 100 else seen
-        self.low: float = min(ends)
-        self.high: float = max(ends)
+        ends = [0.0, 100.0] if self.scale == 100 else [x for x in seen if x is not None]
+        self.low: float = min(ends, default=0)
+        self.high: float = max(ends, default=0)
 
-    def numbers(self, score: Scored) -> list[float]:
-        """The mean, and the ends of its interval."""
-        seen = score.measured(self.result.measure)
+    def numbers(self, score: Scored) -> list[Any]:
+        """The mean, and the ends of its interval. Each is None where nothing was measured."""
+        if (seen := score.measured(self.result.measure)) is None:
+            return [None] * 3
         return [self.scale * value for value in (seen.mean, seen.low, seen.high)]
 
     def texts(self, score: Scored) -> tuple[str, str]:
+        if (seen := score.measured(self.result.measure)) is None:
+            return "none", "not given"
         mean, low, high = (
             f"{x:.0f}" if self.scale == 100 else number(x) for x in self.numbers(score)
         )
         if self.scale == 100:
             return mean, f"{low} to {high}"
-        seen = score.measured(self.result.measure)
         return mean, f"± {number(float(f'{seen.high - seen.mean:.2g}'))}"
 
     def told(self, score: Scored) -> str:
         return "{} ({})".format(*self.texts(score))
 
     def shade(self, cell: Cell) -> float:
-        share = (self.numbers(cell)[0] - self.low) / (self.high - self.low or 1)
+        if (mean := self.numbers(cell)[0]) is None:
+            return 0
+        share: float = (mean - self.low) / (self.high - self.low or 1)
         return 1 - share if self.lower_is_better else share
 
     def rows(self, subject: Subject) -> list[list[Cell]]:
@@ -136,11 +140,13 @@ def show(result: Robustness) -> None:
 
 
 def _curves(reading: _Reading) -> Figure:
-    ((name, values),) = reading.result.axes.items()
+    (name,) = reading.result.axes
     data, shapes, subjects = [], [], reading.result.policies
     for index, subject in enumerate(subjects):
         cells = reading.result.cells_of(subject.name)
-        middle, low, high = np.transpose([reading.numbers(cell) for cell in cells]).tolist()
+        cells = [cell for cell in cells if cell.measured(reading.result.measure)]
+        values = [cell.args[name] for cell in cells]
+        middle, low, high = ([reading.numbers(cell)[i] for cell in cells] for i in range(3))
         band, line = charts.banded_line(subject.name, index, values, middle, low, high)
         symbols = ["x" if cell.broken else "circle" for cell in cells]
         marker = {"symbol": symbols, "size": [12 if cell.broken else 7 for cell in cells]}

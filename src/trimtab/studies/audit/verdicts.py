@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from trimtab.runs.findings import Finding, Fix
 from trimtab.studies.audit import conduct, rules
 from trimtab.studies.audit.contest import Contest, Showing
@@ -167,7 +169,11 @@ def remarks(contest: Contest, findings: list[Finding]) -> list[str]:
         return []
     notes, learned = [], contest.of_kind("trained")[0]
     found = rules.rivals(contest) if contest.objective else None
-    if contest.objective and not found:
+    if contest.objective and all(np.isnan(x.each("merit")).all() for x in contest.showings):
+        notes.append(
+            f"{contest.objective.key} was never a finite number, so it could not test the reward."
+        )
+    elif contest.objective and not found:
         notes.append(
             f"No policy did clearly better on {contest.objective.key} than any other, so it could"
             " not test the reward. More --steps or an able --baseline may change that."
