@@ -173,6 +173,7 @@ def sized(size=2):
         (Rebuilt(), {"randomize": {"pay": (0, 1)}}, "needs a reconfigure"),
         (sized, {"randomize": {"size": (1, 3)}}, "size=1.*observation_space"),
         (Rebuilt, {"env_args": {"added_delay": 0.1}}, "whole number"),
+        (Rebuilt, {"randomize": {"sensor_noise": (0, 0.1)}}, "also takes added_noise"),
         (Rebuilt, {"env_args": {"added_noise": -1}}, "at least 0"),
         (Rebuilt, {"env_args": {"added_noise": {"pose": 1}}}, "no entry"),
         (lambda: gym.make_vec("CartPole-v1", 2), {"env_args": {"added_noise": 1}}, "vector"),

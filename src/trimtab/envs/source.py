@@ -204,6 +204,8 @@ class EnvSource:
                 f"Cannot build {self.label}: {error}.{did_you_mean(unknown, signature.parameters)}"
                 f" Its arguments are: {', '.join(signature.parameters) or 'none'}."
                 " Give one with --env-arg KEY=VALUE, or env_args in Python."
+                + f" Any environment also takes {NOISE} and {DELAY}."
+                * bool(unknown)
             ) from None
 
 

@@ -34,7 +34,7 @@ def chosen(setup: Setup, env: Any, given: Sequence[Controller] | None) -> tuple[
                 shown = habits.resetter(env)(seed)
                 controller.start(env)(*shown)
         except Fault as fault:
-            message = f"The baseline failed on its first observation: {fault}"
+            message = f"The controller failed on its first observation: {fault}"
             raise InputError(message, fault.user_traceback) from fault.__cause__
     return tuple(given)
 
@@ -42,10 +42,7 @@ def chosen(setup: Setup, env: Any, given: Sequence[Controller] | None) -> tuple[
 def play(setup: Setup, env: Any, controller: Controller, episode_seeds: Sequence[int]) -> Played:
     played = Played()
     for episode in rollouts.episodes(setup, env, controller, episode_seeds, whole=False):
-        played.returns.append(sum(episode.rewards))
-        played.lengths.append(len(episode.rewards))
-        played.infos.append(habits.numeric_entries(episode.infos[-1]))
-        played.cut_short += episode.cut_short
+        played.add(episode)
     return played
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.arrays import Array
+from trimtab.envs import habits
+from trimtab.envs.rollouts import Episode
 from trimtab.envs.segment import Columns
 from trimtab.envs.steering import Objective, Steering
 from trimtab.runs.manifest import Evaluation, Interval, ObjectiveScore
@@ -60,6 +62,12 @@ class Played:
         return Played(
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )
+
+    def add(self, episode: Episode) -> None:
+        self.returns.append(sum(episode.rewards))
+        self.lengths.append(len(episode.rewards))
+        self.infos.append(habits.numeric_entries(episode.infos[-1]))
+        self.cut_short += episode.cut_short
 
     def values_of(self, key: str) -> Array:
         """An entry of each episode's last `info`, or NaN."""

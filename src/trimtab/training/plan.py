@@ -192,7 +192,8 @@ def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
 
     Setup(source, spaces, Traits(0)).check_ranges(env)
     steering = _steering(settings, request.objective, request.potential)
-    twin = _twin(source, env, settings, steering, notes)
+    twin, obstacle = _twin(source, env, settings, steering)
+    notes += [f"Training in Python, which is slower: {obstacle}."] if obstacle else []
     compiled = twin is not None
     single = source.is_instance
     if not (single or compiled or source.is_shipped):
@@ -265,10 +266,11 @@ def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
 
 
 def _twin(
-    source: EnvSource, env: Any, settings: Settings, steering: Steering | None, notes: list[str]
-) -> Callable[[], CompiledEnv] | None:
+    source: EnvSource, env: Any, settings: Settings, steering: Steering | None
+) -> tuple[Callable[[], CompiledEnv] | None, str | None]:
+    """The JAX version to train on, or else what keeps an existing one from being used."""
     if settings.compiled is False:
-        return None
+        return None, None
     twin, obstacle = forms.form_of(source, env), None
     if twin is None and forms.exists_unvaried(source, env):
         names = ", ".join(source.ranges or source.varying)
@@ -282,8 +284,7 @@ def _twin(
             f"compiled=true, but {source.label} has no JAX version. Twins stand in only for"
             " Gymnasium's plain classic-control and toy-text ids; or subclass trimtab.CompiledEnv."
         )
-    notes += [f"Training in Python, which is slower: {obstacle}."] if obstacle else []
-    return None if obstacle else twin
+    return None if obstacle else twin, obstacle
 
 
 def _baselines(plan: Plan, env: Any = None) -> tuple[Controller, ...]:
@@ -420,15 +421,11 @@ def resumed_plan(manifest: Manifest, objects: trust.Objects) -> Plan:
     if manifest.compiled:
         envs = setup.build(1)
         steering = _steering(settings, _objective_of(manifest), objects.potential)
-        twin = _twin(setup.source, envs[0], settings, steering, notes := list[str]())
+        twin, obstacle = _twin(setup.source, envs[0], settings, steering)
         setup.close(envs)
         if twin is None:
-            why = (
-                notes[0].partition(": ")[2]
-                if notes
-                else f"{setup.source.label} has no JAX version."
-            )
-            raise InputError(f"The run was compiled, but {why}")
+            why = obstacle or f"{setup.source.label} has no JAX version"
+            raise InputError(f"The run was compiled, but {why}.")
     elif (
         setup.source.is_instance and getattr(setup.source.target, "num_envs", 1) != settings.n_envs
     ):
