@@ -63,6 +63,13 @@ def test_an_objective_that_failing_episodes_lack_is_not_made_up(runs, vary, caps
     assert "worst  none (not given) at prize=0" in capsys.readouterr().out
 
 
+def test_a_trained_value_between_cells_has_a_frame_that_can_be_seen(runs):
+    found = trimtab.robustness(runs[0], vary=["bias=-1,1", "prize=0,4"], episodes=2)
+    figure = heat_maps._heat_map(heat_maps._Reading(found), found.policies[0])
+    (frame,) = figure["layout"]["shapes"]
+    assert 0 < frame["x0"] < 0.25 < frame["x1"] < 0.5 and 0 < frame["y0"] < 0.5 < frame["y1"] < 1
+
+
 def test_a_baseline_and_an_instance_take_part(runs):
     options = {"vary": {"bias": [0, 1.5, 3]}, "baseline": lambda seen: int(seen[0] > 0.75)}
     found = trimtab.robustness(runs[0], env=trimtab.make_env(GAUGE), **options)
@@ -82,6 +89,8 @@ def test_a_baseline_and_an_instance_take_part(runs):
         ({"vary": "label=a,b"}, "numbers as label=A,B,C, not 'a,b'"),
         ({"vary": "bias=0:1", "points": 10**9}, "points"),
         ({"vary": "bias=0:1", "points": 0}, "points"),
+        ({"vary": {"bias": [[0, 1], [2]]}}, "two finite numbers"),
+        ({"vary": "bias=0:1", "out": 5}, "must be a path"),
         ({"vary": "bias=0:1", "env_args": {"bias": 1}}, "Give it once"),
         ({"vary": "bias=0:1", "objective": "is_succes"}, "Did you mean is_success"),
         ({"vary": "bias=0:1", "out": __file__}, "left untouched"),

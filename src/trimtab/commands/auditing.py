@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from trimtab.commands import options
+from trimtab.commands import options, outputs
 from trimtab.demos.played import PolicyPlayer
 from trimtab.envs.setup import close_all
 from trimtab.envs.steering import Objective
@@ -58,7 +58,7 @@ def audit(
     given = options.merged(config, settings, **named)
     for name in given.keys() & {"learn_from", "objective_weight", "potential", "seeds"}:
         raise InputError(f"audit judges the environment's own reward, so it takes no {name}.")
-    place = None if out is None else _free(Path(out).expanduser())
+    place = None if out is None else _free(outputs.path_of(out))
     request = options.request(env, given, env_args, None, network)
     plan, notes = new_plan(request), []
     close_all(plan.held)

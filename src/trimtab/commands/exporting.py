@@ -117,16 +117,14 @@ def export(
 
 
 def _target(run: Path, format: Any, out: Any) -> tuple[Any, Path]:
-    if not isinstance(out, str | PathLike | None):
-        raise InputError(f"out must be the path of a file, not {out!r:.80}.")
-    implied = None if out is None else _FORMATS.get(Path(out).suffix.lower())
+    given = None if out is None else outputs.path_of(out)
+    implied = _FORMATS.get(given.suffix.lower()) if given else None
     format = str(format or implied or "onnx").lower()
     if format not in _LIBRARIES:
         raise InputError(f"--format must be onnx or torch, not {format!r:.80}.")
     if implied not in (None, format):
         raise InputError(f"--format is {format}, but {out} is the name of a file for {implied}.")
-    default = run / ("policy.onnx" if format == "onnx" else "policy.pt")
-    file = default if out is None else Path(out).expanduser()
+    file = given or run / ("policy.onnx" if format == "onnx" else "policy.pt")
     outputs.check_replaceable(file, manual.MARK, "an earlier export")
     return format, file
 

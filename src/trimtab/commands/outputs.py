@@ -1,9 +1,17 @@
 """A single file that a command writes where the user says."""
 
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from trimtab.errors import InputError
 from trimtab.runs import files
+
+
+def path_of(out: Any) -> Path:
+    if not isinstance(out, str | PathLike):
+        raise InputError(f"out must be a path, not {out!r:.80}.")
+    return Path(out).expanduser()
 
 
 def check_replaceable(file: Path, mark: str, kind: str) -> None:

@@ -87,7 +87,7 @@ def robustness(
         raise InputError(f"{name} is both given a value and varied. Give it once.")
     if isinstance(tolerance, bool) or not (isinstance(tolerance, Number) and 0 <= tolerance < 1):
         raise InputError(f"tolerance must be a share from 0 to below 1, not {tolerance!r:.80}.")
-    page = paths[0] / REPORT if out is None else Path(out).expanduser()
+    page = paths[0] / REPORT if out is None else outputs.path_of(out)
     outputs.check_replaceable(page, heat_maps.MARK, "an earlier page of robustness")
     whole_number(episodes, "episodes", 2, evaluation.MAX_EPISODES)
     usual = (9, 5)[len(wanted) - 1]
@@ -173,7 +173,7 @@ def _axis(name: str, given: Any, points: int, env: EnvSource) -> list[Number]:
     if isinstance(given, str):
         listed = None if ":" in given else [f"{value}:{value}" for value in given.split(",")]
     else:
-        given = np.ravel(given).tolist()
+        given = np.array(given, object).ravel().tolist()
         listed = None if len(given) == 2 else [(value, value) for value in given]
     if listed is not None:
         try:

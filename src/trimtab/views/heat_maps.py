@@ -84,7 +84,7 @@ class _Reading:
             for name, (low, high) in subject.trained.items()
         ]
         worst = min(self.result.cells_of(subject.name), key=self.shade)
-        home = f"on {', '.join(spans)}" if spans else "at the usual values"
+        home = f"on {', '.join(spans)}" if spans else "with nothing varied"
         return [
             ("trained" if subject.run else "usual", f"{self.told(subject.reference)} {home}"),
             ("worst", f"{self.told(worst)} at {spelled(worst.args)}"),
@@ -155,7 +155,7 @@ def _curves(reading: _Reading) -> Figure:
             start, end = subject.trained[name]
             frame = {"color": charts.colour(index), "dash": "dash", "width": 1.5}
             place = {"x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
-            shapes.append({"type": "rect", "line": frame, **place})
+            shapes.append({"type": "rect" if start < end else "line", "line": frame, **place})
     title = "Dashes mark what each policy was trained on, and a cross where it is broken"
     figure = charts.figure(title, data, charts.titled(name), charts.titled(reading.title))
     figure["layout"]["shapes"] = shapes
@@ -163,11 +163,15 @@ def _curves(reading: _Reading) -> Figure:
 
 
 def _outline(values: list[Number], span: tuple[Number, Number]) -> tuple[float, float] | None:
-    """Where a range lies on an axis of cells. A range that ends on a cell takes all of it."""
+    """Where a range lies on an axis of cells. A range that ends on a cell takes all of it.
+
+    One value between two cells gets a small frame, so that it can be seen.
+    """
     if span[1] < values[0] or span[0] > values[-1]:
         return None
     start, end = np.interp(span, values, range(len(values))).tolist()
-    return start - 0.46 * (start % 1 == 0), end + 0.46 * (end % 1 == 0)
+    before, after = (0.46 if x % 1 == 0 else 0.08 * (start == end) for x in (start, end))
+    return start - before, end + after
 
 
 def _heat_map(reading: _Reading, subject: Subject) -> Figure:
