@@ -6,10 +6,17 @@ from typing import TYPE_CHECKING, Any
 from trimtab.tasks.registration import register_tasks as _register_tasks
 
 if TYPE_CHECKING:
+    from trimtab.commands.auditing import audit
     from trimtab.commands.checking import check, explain
     from trimtab.commands.comparing import compare
+    from trimtab.commands.diagnosing import doctor
     from trimtab.commands.evaluation import Score, evaluate, play
+    from trimtab.commands.exporting import export
+    from trimtab.commands.imitating import imitate
+    from trimtab.commands.recording import record
+    from trimtab.commands.reporting import report, watch
     from trimtab.commands.results import Run
+    from trimtab.commands.robustness import robustness
     from trimtab.commands.seeds import Seeds
     from trimtab.commands.training import resume, train
     from trimtab.commands.tuning import tune
@@ -18,6 +25,8 @@ if TYPE_CHECKING:
     from trimtab.errors import InputError, Interrupted, RunError
     from trimtab.runs.manifest import Evaluation
     from trimtab.runs.policy import Policy, load
+    from trimtab.trainers.recorder import Recorder
+    from trimtab.trainers.sb3 import SB3Callback as SB3Callback
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,20 +35,29 @@ __all__ = [
     "InputError",
     "Interrupted",
     "Policy",
+    "Recorder",
     "Run",
     "RunError",
     "Score",
     "Seeds",
+    "audit",
     "check",
     "compare",
+    "doctor",
     "evaluate",
     "explain",
+    "export",
+    "imitate",
     "load",
     "make_env",
     "play",
+    "record",
+    "report",
     "resume",
+    "robustness",
     "train",
     "tune",
+    "watch",
 ]
 
 # Names are imported on first use, so that `trimtab --help` and workers start quickly.
