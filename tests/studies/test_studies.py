@@ -2,10 +2,12 @@ import json
 import subprocess
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from support import ENVS, cli, command, weights
 from support.envs import Cue, Walk
+from support.worlds import Echo
 
 import trimtab
 from trimtab import compiling
@@ -47,6 +49,7 @@ def test_a_failing_run_is_recorded_and_the_rest_go_on(fault):
         env_args={"at": 300},
         net_arch=[8],
         step_timeout=3,
+        checkpoint_every=None,  # from a later one, a retry's new instances would reach the end
         jobs=2,
         quiet=True,
     )
@@ -54,6 +57,13 @@ def test_a_failing_run_is_recorded_and_the_rest_go_on(fault):
     assert (len(sound.scores), len(broken.scores), len(broken.failed)) == (1, 0, 1)
     assert "1 of 1 runs of" in result.verdict
     assert trimtab.compare(result.study, quiet=True).verdict == result.verdict
+
+
+def test_a_variant_may_hold_an_object():
+    variants = ["defaults", {"env.action_space": gym.spaces.Discrete(3)}]
+    options = {"algo": "a2c", "max_episode_steps": 5, "seeds": 1, "jobs": 1, "quiet": True}
+    result = trimtab.compare(Echo, variants=variants, steps=40, net_arch=[8], **options)
+    assert [variant.scores for variant in result.variants] == [[0], [0]]
 
 
 def test_compare_finds_a_real_difference_and_no_other():

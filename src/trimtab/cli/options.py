@@ -30,7 +30,11 @@ Set = Annotated[
 Config = Annotated[Path | None, option("--config", "FILE", "Settings in TOML, YAML or JSON.")]
 EnvArgs = Annotated[
     list[str] | None,
-    option("--env-arg", "KEY=VALUE", "An argument for the environment. Repeatable."),
+    option(
+        "--env-arg",
+        "KEY=VALUE",
+        "An argument for the environment; any takes added_noise and added_delay. Repeatable.",
+    ),
 ]
 Randomize = Annotated[
     list[str] | None,

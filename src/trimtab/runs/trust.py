@@ -73,7 +73,10 @@ def _marker(manifest: Manifest | StudyManifest) -> Path:
 
 
 def _origins(manifest: Manifest | StudyManifest) -> dict[str, Any]:
-    saved = saved_call(manifest) if isinstance(manifest, StudyManifest) else dict(manifest)
+    saved = dict(manifest)
+    if isinstance(manifest, StudyManifest):
+        with suppress(InputError):  # variants may hold objects, and are then never read back
+            saved = saved_call(manifest)
     return {name: saved[name] for name in _ORIGINS if saved.get(name) is not None}
 
 
