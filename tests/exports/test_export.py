@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from gymnasium.spaces import Box, Dict, Text
+from gymnasium.spaces import Box, Dict, MultiDiscrete, Text
 from support import ALGORITHMS, cli, small
 from support.envs import Cue, Masked, Walk
 
@@ -87,6 +87,18 @@ def test_a_policy_with_features_takes_the_whole_observation(train):
     exec(trimtab.export(run).usage, theirs)
     for cue in cues:
         np.testing.assert_allclose(theirs["act"](cue), run.policy.act(cue), atol=2e-5)
+
+
+def test_the_printed_lines_take_a_bare_number_and_a_mask_for_each_choice(train):
+    masks = np.int8([0, 1]), np.int8([0, 0, 1])
+
+    class Sloppy(Cue):
+        def action_masks(self):
+            return masks
+
+    run, theirs = train(lambda: Sloppy(Box(0, 1, (1,)), MultiDiscrete([2, 3]), [0.0, 1.0])), {}
+    exec(trimtab.export(run).usage, theirs)
+    assert theirs["act"](1.0, masks).tolist() == [1, 2]
 
 
 def test_values_that_float32_blurs_fail_the_check_until_float64_is_asked_for(train):

@@ -73,8 +73,11 @@ def usage(interface: Interface, program: Program, path: Path, kind: str) -> str:
         parts = [spaces.field_name(row, f.path) for f in spaces.fields(interface.observation_space)]
         steps.append(f"parts = [{', '.join(parts)}]")
         row = "np.concatenate([np.ravel(part) for part in parts])"
+    elif set(shape := tuple(interface.observation_space["shape"])) == {1}:
+        row = f"np.reshape(observation, {shape})"  # an environment may give the bare number
     steps.append(f"observation = np.array([{row}], np.{dtype})")
-    steps += ["mask = np.array([mask], np.float32)"] * interface.masked
+    flags = "np.hstack(mask)" if len(interface.actions.choices) > 1 else "mask"
+    steps += [f"mask = np.array([{flags}], np.float32)"] * interface.masked
     results = "action, history" if recalls else "action"
     if kind == "onnx":
         library, load = "onnxruntime", f"onnxruntime.InferenceSession({file})"
