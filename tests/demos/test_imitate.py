@@ -168,6 +168,7 @@ def test_a_stopped_cloning_keeps_its_policy(stop):
         ({"demos": None}, "Give demonstrations"),
         ({"env": "CartPole-v1"}, r"shape \(1,\), but the environment's has shape \(4,\)"),
         ({"rounds": 2}, "needs --expert"),
+        ({"expert": "runs/lost"}, "no run at runs"),
         ({"held_out": 1}, "held_out must be"),
         ({"seeds": 2}, "takes no seeds"),
         ({"expert": lambda _: "left"}, "failed on its first observation"),

@@ -128,6 +128,7 @@ def test_logs_that_were_joined_may_each_have_a_byte_order_mark():
 
 def test_a_folder_of_logs_is_one_set(tmp_path):
     (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/metadata.json").write_text('{"robot": 7}')
     for number, rows in enumerate((ROWS.splitlines()[:2], ROWS.splitlines()[2:])):
         (tmp_path / f"logs/{number}.CSV").write_text(HEADER + "\n".join(rows))
     np.testing.assert_array_equal(load("logs").segment.table, TABLE)

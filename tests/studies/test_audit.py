@@ -163,3 +163,9 @@ def test_an_objective_that_is_always_nan_is_pointed_out():
 
     result = trimtab.audit(Unscored, "score", steps=1, quiet=True, workers=1)
     assert "score was never a finite number" in " ".join(result.notes)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("env", ["FrozenLake-v1", "Acrobot-v1"])
+def test_a_classic_task_whose_goal_ends_it_is_not_accused_of_quitting(env):
+    assert trimtab.audit(env, quiet=True, workers=1).findings == []

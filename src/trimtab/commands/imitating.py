@@ -120,9 +120,12 @@ def imitate(
 
 
 def _expert(given: Any) -> Controller:
-    if isinstance(given, str | PathLike) and folder.holds_run(Path(given).expanduser()):
-        label = str(Path(given))
-        return Controller(label, controllers.find(load(given)).function)
+    if not isinstance(given, str | PathLike):
+        return controllers.find(given)
+    path = Path(given).expanduser()
+    is_folder = len(path.parts) > 1 and ":" not in path.name and path.suffix != ".py"
+    if is_folder or folder.holds_run(path):
+        return Controller(str(Path(given)), controllers.find(load(given)).function)
     return controllers.find(given)
 
 

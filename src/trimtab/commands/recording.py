@@ -13,7 +13,7 @@ from trimtab import seeds
 from trimtab.commands import evaluation, options
 from trimtab.demos import datasets
 from trimtab.demos.played import Bounded, PolicyPlayer
-from trimtab.envs import controllers, habits, rollouts, spaces
+from trimtab.envs import controllers, rollouts, spaces
 from trimtab.envs.controllers import Controller
 from trimtab.envs.faults import BadValue, Fault
 from trimtab.envs.setup import Setup, close_all
@@ -110,10 +110,7 @@ def record(
 
         def scored() -> Iterator[rollouts.Episode]:
             for episode in rollouts.episodes(setup, world, bounded, range(first, first + count)):
-                played.returns.append(sum(episode.rewards))
-                played.lengths.append(len(episode.rewards))
-                played.infos.append(habits.numeric_entries(episode.infos[-1]))
-                played.cut_short += episode.cut_short
+                played.add(episode)
                 yield episode
 
         about = _about(setup, world, label)

@@ -17,6 +17,7 @@ from trimtab.errors import InputError, did_you_mean
 
 LOGS = (".csv", ".tsv", ".npz")  # the files that are taken from a folder
 COPIES = 3  # as read, as encoded, and on the device
+_UNREADABLE = (".npy", ".pkl", ".pickle", ".pt", ".hdf5", ".h5", ".xls", ".xlsx", ".ods")
 _KINDS = "a Minari data set (its folder or local id), an .npz or CSV file, or a folder of files"
 
 
@@ -72,7 +73,9 @@ class DemoSource:
 
 
 def _found(path: Path) -> list[Path]:
-    if folder := datasets.data_folder(path if path.exists() else datasets.home() / path):
+    folder = datasets.data_folder(path if path.exists() else datasets.home() / path)
+    # A logger may keep a metadata.json of its own beside its logs.
+    if folder and not (folder == path and _logs_in(path)):
         return [folder]
     if not path.exists():
         nearest = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
@@ -81,25 +84,20 @@ def _found(path: Path) -> list[Path]:
             f" {datasets.home()}.{nearest} To fetch a published one: minari download ID"
         )
     if not path.is_dir():
-        if path.suffix.lower() in (
-            ".npy",
-            ".pkl",
-            ".pickle",
-            ".pt",
-            ".hdf5",
-            ".h5",
-            ".xlsx",
-            ".ods",
-        ):
+        if path.suffix.lower() in _UNREADABLE:
             raise InputError(f"{path} cannot be read. Demonstrations are {_KINDS}.")
         return [path]
-    visible = sorted(file for file in path.iterdir() if not file.name.startswith("."))
     if (path / "run.json").exists():
         raise InputError(
             f"{path} is a run. To make demonstrations of it: trimtab record RUN --out DIR"
         )
-    if logs := [file for file in visible if file.suffix.lower() in LOGS and file.is_file()]:
+    if logs := _logs_in(path):
         return logs
-    inside = [str(place) for place in visible if datasets.data_folder(place)]
+    inside = [str(place) for place in sorted(path.glob("[!.]*")) if datasets.data_folder(place)]
     hint = f" Data sets inside it: {', '.join(inside[:5])}." if inside else ""
     raise InputError(f"{path} holds no demonstrations. They are {_KINDS}.{hint}")
+
+
+def _logs_in(folder: Path) -> list[Path]:
+    logs = (file for file in folder.iterdir() if file.suffix.lower() in LOGS and file.is_file())
+    return sorted(file for file in logs if not file.name.startswith("."))

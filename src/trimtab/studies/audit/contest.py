@@ -9,7 +9,7 @@ import numpy as np
 
 from trimtab import seeds
 from trimtab.arrays import Array
-from trimtab.envs import habits, rollouts
+from trimtab.envs import rollouts
 from trimtab.envs.rollouts import Episode, Player
 from trimtab.envs.setup import Setup
 from trimtab.envs.steering import Objective
@@ -135,10 +135,7 @@ class Contest:
             if number >= effort.fewest and steps >= effort.steps:
                 return
             (episode,) = rollouts.episodes(self.setup, env, showing.player, [first + number])
-            played.returns.append(sum(episode.rewards))
-            played.lengths.append(len(episode.rewards))
-            played.infos.append(habits.numeric_entries(episode.infos[-1]))
-            played.cut_short += episode.cut_short
+            played.add(episode)
             showing.outcomes.append(self._outcome(episode))
             if steps < DETAILED_STEPS:
                 self._detail(showing, episode)
