@@ -178,7 +178,7 @@ class Outcome:
 
     def _nothing_learned(self) -> Harm | None:
         # Training has far more episodes than the scores do, so it can show a smaller gain.
-        rose = self.has_risen and not self.has_eval_gap
+        rose = self.has_risen and not self.has_eval_gap and self.final.above(self.start, 0.5)
         beats = self.final.above(self.start, 2) or (
             self.final.above(self.start, 1) and self.final.above(self.early, 2.5)
         )
