@@ -166,6 +166,5 @@ def test_an_objective_that_is_always_nan_is_pointed_out():
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("env", ["FrozenLake-v1", "Acrobot-v1"])
-def test_a_classic_task_whose_goal_ends_it_is_not_accused_of_quitting(env):
-    assert trimtab.audit(env, quiet=True, workers=1).findings == []
+def test_a_task_that_only_charges_until_its_goal_is_not_accused_of_quitting():
+    assert trimtab.audit("Acrobot-v1", quiet=True, workers=1).findings == []

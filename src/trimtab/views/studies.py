@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -182,7 +183,8 @@ class StudyDisplay:
             table.add_row(Text(plain(label)), *texts)
         self._print(table)
 
-    def tuning(self, result: Tuning, env: str | None) -> None:
+    def tuning(self, result: Tuning, env: str | None, again: Sequence[str] = ()) -> None:
+        """`again` holds the options that a config cannot, which training must be given again."""
         if result.grid:
             self._grid(result)
         self._variants(result.confirmation)
@@ -192,9 +194,9 @@ class StudyDisplay:
         )
         config = _shown(result.best.config)
         follow = (
-            f"trimtab train {shlex.quote(env)} --config {shlex.quote(config)}"
+            f"trimtab train {shlex.join([env, '--config', config, *again])}"
             if env
-            else f"trimtab.train(env, config={config!r})"
+            else f"trimtab.train(env, config={config!r}{', ...' * bool(again)})"
         )
         lines = [("trials", counts), ("best", spelled(result.best.settings))]
         lines += [
