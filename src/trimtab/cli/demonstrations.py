@@ -62,7 +62,7 @@ def record(
         given = {"randomize": randomize, "features": features}
         who = {"baseline": baseline, "seed": seed, "which": which, "sample": sample, "env": env}
         args = parse_pairs(env_arg or [], "--env-arg")
-        options = who | {name: value for name, value in given.items() if value}
+        options: dict[str, Any] = who | {name: value for name, value in given.items() if value}
         return trimtab.record(run, episodes, out, env_args=args, **options)
 
     made = output.run(command, as_json)
