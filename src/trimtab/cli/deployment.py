@@ -36,9 +36,8 @@ def export(
 
     def command() -> Any:
         env_args = parse_pairs(env_arg or [], "--env-arg")
-        return trimtab.export(
-            run, format, out, which=which, float64=float64, env=env, env_args=env_args
-        )
+        choices: dict[str, Any] = {"format": format, "which": which}  # export checks them
+        return trimtab.export(run, out=out, float64=float64, env=env, env_args=env_args, **choices)
 
     done = output.run(command, as_json)
     if not as_json:

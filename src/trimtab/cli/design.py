@@ -1,7 +1,7 @@
 """The commands that question a task: its reward, and how a policy bears change."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -116,7 +116,7 @@ def robustness(
             episodes=episodes,
             tolerance=tolerance,
             out=out,
-            which=which,
+            which=cast(Any, which),  # checked when the run is opened
             seed=seed,
             env=env,
             env_args=parse_pairs(env_arg or [], "--env-arg"),
