@@ -1,11 +1,12 @@
 import json
+import shlex
 import subprocess
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import ENVS, cli, command, weights
+from support import ENVS, WORLDS, cli, command, weights
 from support.envs import Cue, Walk
 from support.worlds import Echo
 
@@ -143,6 +144,25 @@ def test_tune_mends_a_bad_start_and_compiles_only_once(train, tmp_path, monkeypa
     again = train(Walk, None, None, config=result.best.config, seed=tuned.seeds[0])
     assert again.settings["train_freq"] == 3
     assert weights(again) == weights(tuned.runs[0])
+
+
+def test_the_command_after_a_search_trains_what_was_tuned(capsys):
+    Path("log.csv").write_text("place,key\n0,1\n1,1\n2,1\n")
+    result = trimtab.tune(
+        f"{WORLDS}:Corridor",
+        grid={"gamma": [0.9]},
+        trial_seeds=1,
+        seeds=1,
+        potential=f"{WORLDS}:progress",
+        demos="log.csv",
+        columns={"observation": "place", "action": "key"},
+        **WALK | {"quiet": False},
+    )
+    tuned = result.confirmation.variants[0]
+    printed = capsys.readouterr()
+    words = shlex.split((printed.out + printed.err).rpartition("trimtab train ")[2])
+    assert cli("train", *words, "--seed", tuned.seeds[0], "--out", "again").returncode == 0
+    assert weights("again") == weights(tuned.runs[0])
 
 
 def test_a_grid_tries_every_cell_and_survives_a_failing_one(capsys):

@@ -102,8 +102,19 @@ def tune(
             message, traceback = search.first_failure
             raise RunError(f"Every trial failed. The first: {message}", traceback)
         result = _confirm(opened, start, fixed, fresh, space if grid else None)
-    display.tuning(result, start.env.name)
+    display.tuning(result, start.env.name, _beside_config(start))
     return result
+
+
+def _beside_config(request: Request) -> list[str]:
+    """The command line's words for what a config cannot hold, as it names no code and no file."""
+    named, potential = request.named, request.potential
+    words = ["--potential", potential.name or "FILE:FUNCTION"] if potential else []
+    for option in (name for name in ("init", "demos") if name in named):
+        words += [f"--{option}", named[option]]
+    for role, names in named.get("columns", {}).items():
+        words += ["--columns", f"{role}={','.join(names)}"]
+    return words + ["--clip-actions"] * ("clip_actions" in named)
 
 
 def _space(
