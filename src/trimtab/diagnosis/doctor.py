@@ -150,7 +150,7 @@ def _finding(
 def _summary(patient: Patient, findings: list[Finding]) -> str:
     count, steps = sum(each.severity != "note" for each in findings), patient.history.steps
     if patient.history.is_clone:
-        return "This run was only cloned, so it has no training to diagnose"
+        return "This policy was not trained by reinforcement, so there is nothing to diagnose"
     verdict = f"{count} finding{'s' * (count > 1)}" if count else "No fault found"
     if (outcome := _outcome(patient)) is None:
         if count:
