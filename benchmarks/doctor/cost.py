@@ -2,16 +2,16 @@
 
 import contextlib
 import io
+import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from subprocess import CalledProcessError
+from unittest import mock
 
 import numpy as np
 
 import trimtab
-from trimtab.diagnosis import doctor, folders, trainers
+from trimtab.diagnosis import trainers
 from trimtab.runs import tensorboard
 from trimtab.training import recording
 
@@ -28,34 +28,29 @@ RUNS = [
 ]
 
 
+def unrecorded_row(record, learner, training, work, gathered, budget):
+    training.progress.tally.row_due = budget
+    return {}
+
+
 def share_of_training(scratch):
-    """The time inside recording, the live examinations and the last, with programs compiled."""
-    spent = []
+    """A warm run as it is, against one that records, diagnoses and prints nothing: best of 7."""
+    off = {"add_round": lambda *_: None, "add_row": unrecorded_row}
+    for env, algo, steps, compiled in RUNS:
 
-    def clocked(function):
-        def call(*args):
-            seconds, result = timed(function, *args)
-            spent.append(seconds)
-            return result
-
-        return call
-
-    parts = (recording, "add_round"), (recording, "add_row"), (doctor, "diagnose")
-    for module, name in (*parts, (folders, "of_run")):
-        setattr(module, name, clocked(getattr(module, name)))
-    for number, (env, algo, steps, compiled) in enumerate(RUNS):
-        for attempt in range(2):
-            spent.clear()
-            options = {"out": scratch / f"{number}-{attempt}", "compiled": compiled}
+        def seconds(quiet, run=(env, algo, steps), compiled=compiled):
+            options = {"out": tempfile.mkdtemp(dir=scratch), "compiled": compiled, "quiet": quiet}
             with contextlib.redirect_stderr(io.StringIO()):
-                seconds, _ = timed(trimtab.train, env, algo, steps, **options)
-        how = "compiled" if compiled else "Python"
-        yield (
-            f"{algo} on {env}, {how}",
-            f"{steps:,}",
-            f"{seconds:.2f}",
-            f"{sum(spent) / seconds:.1%}",
-        )
+                return timed(trimtab.train, *run, **options)[0]
+
+        pairs = []
+        for _ in range(7):
+            whole = seconds(quiet=False)
+            with mock.patch.multiple(recording, **off):
+                pairs.append((whole, seconds(quiet=True)))
+        whole, bare = np.min(pairs, axis=0)
+        name = f"{algo} on {env}, {'compiled' if compiled else 'Python'}"
+        yield name, f"{steps:,}", f"{whole:.2f}", f"{1 - bare / whole:.1%}"
 
 
 def foreign_log(path, trainer):
@@ -90,10 +85,10 @@ def long_runs(scratch):
     )
     logs = {name: foreign_log(scratch / name, name) for name in trainers.TAGS}
     for name, path in {"trimtab": own.path, **logs}.items():
-        began = time.perf_counter()
-        with contextlib.suppress(CalledProcessError):  # it exits 1 on a finding
-            run_command(command("doctor", path))
-        seconds, page = time.perf_counter() - began, scratch / "report.html"
+        doctoring = (
+            timed(subprocess.run, command("doctor", path), capture_output=True) for _ in "abc"
+        )
+        seconds, page = np.median([each for each, _ in doctoring]), scratch / "report.html"
         reporting, _ = timed(run_command, command("report", path, "--out", page))
         yield name, f"{seconds:.2f}", f"{reporting:.2f}", f"{page.stat().st_size / 1e6:.1f}"
 

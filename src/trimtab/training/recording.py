@@ -66,7 +66,8 @@ def add_row(
     sums.add("reward_size", training.statistics.reward_size())
     _add_weights(sums, learner, training)
     # A short last round has another shape, which is not worth a compilation.
-    if not learner.on_policy and progress.updates and work.segments == len(work.numbers):
+    is_sampled, is_whole = progress.steps >= sums.samples_due, work.segments == len(work.numbers)
+    if is_sampled and is_whole and not learner.on_policy and progress.updates:
         compare = _calibration_program(learner)
         sizes = compare(Context(numbers, work.scaling), training.learner_state, gathered.segment)
         predicted, obtained, weight = np.asarray(sizes).tolist()
@@ -77,7 +78,7 @@ def add_row(
     row = counts | {"seconds": round(progress.seconds, 3)} | sums.take()
     record.add_metrics(row)
     sums.row_due = progress.steps + budget // tally.ROWS
-    if progress.steps >= sums.samples_due:
+    if is_sampled:
         sums.samples_due = progress.steps + budget // tally.SAMPLED_ROWS
         record.add_samples({"step": progress.steps} | _samples(learner, training, steps, gathered))
     return row
