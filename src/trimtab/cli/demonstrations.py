@@ -53,7 +53,7 @@ def record(
     features: Features = None,
     as_json: Json = False,
 ) -> None:
-    """Write episodes of a run, a task's baseline or your own function as a Minari data set."""
+    """Write a run's or a controller's episodes as a data set."""
     from trimtab.settings.spelling import parse_pairs
     from trimtab.views.progress import print_table
     from trimtab.views.summary import score_lines
@@ -93,6 +93,6 @@ def imitate(
     *,
     shared: dict[str, Any],
 ) -> None:
-    """Clone a policy from demonstrations, score it, and save the run."""
+    """Clone a policy from demonstrations, and score it."""
     own = {"expert": expert, "rounds": rounds, "updates": updates, "held_out": held_out}
     call("imitate", [env], shared, steps=steps, **own)

@@ -104,7 +104,7 @@ def robustness(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Score policies as the world changes, and say where each breaks."""
+    """Say where policies break as the world changes."""
     from trimtab.settings.spelling import parse_pairs
     from trimtab.views import heat_maps
 

@@ -96,7 +96,7 @@ def report(
     env: EnvAgain = None,
     as_json: Json = False,
 ) -> None:
-    """Write one HTML file of findings and charts, which needs no network."""
+    """Write findings and charts as one offline HTML file."""
     from trimtab.views.summary import plain
 
     result = output.run(lambda: trimtab.report(*runs, out=out, gif=gif, env=env), as_json)
@@ -110,7 +110,7 @@ def watch(
     port: Annotated[int | None, option("--port", "N", "Default: any that is free.")] = None,
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
 ) -> None:
-    """Serve the report to this machine, and keep it current while the run trains."""
+    """Serve the report on this machine, live."""
     opens = browser and sys.stderr.isatty()
     output.run(lambda: trimtab.watch(*runs, port=port, browser=opens), as_json=False)
 

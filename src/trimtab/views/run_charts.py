@@ -15,7 +15,7 @@ POINTS, RETURN_POINTS = 250, 80
 HEIGHT = 230
 LEAST_KL = 1e-8
 SHOWN_ACTIONS, ACTION_BINS = 4, 21
-HEALTHY = {"clip_fraction": (0.02, 0.25), "approx_kl": (0.002, 0.02)}  # PPO's, as measured
+HEALTHY = {"clip_fraction": (0.02, 0.25), "approx_kl": (0.002, 0.02)}  # 90 % of PPO's updates
 TITLES = {
     "episode_return": "Return",
     "episode_length": "Episode length",
