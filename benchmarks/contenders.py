@@ -20,7 +20,8 @@ class Contender:
         self.name, self.compiled, work = name, mode == "compiled", WORKLOADS[name]
         self.env, self.algo, self.settings = work["env"], work["algo"], work["settings"]
         self.rollout = self.settings["n_envs"] * self.settings.get("n_steps", 1)
-        self.threads = 1 if self.settings["net_arch"][0] < 256 else 2
+        self.policy = work.get("policy")
+        self.threads = 1 if max(self.settings["net_arch"], default=512) < 256 else 2
 
     def rate(self):
         """A long run's extra steps over its extra time, so that start-up cancels out."""
@@ -59,6 +60,11 @@ class SB3(Contender):
         torch.set_num_threads(self.threads)
         return stable_baselines3, torch.nn.Tanh, torch.nn.ReLU
 
+    def build(self):
+        import trimtab
+
+        return trimtab.make_env(self.env)
+
     def ready(self, steps):
         from stable_baselines3.common.env_util import make_vec_env
 
@@ -67,9 +73,12 @@ class SB3(Contender):
             rest = dict(self.settings)
             network = {"net_arch": rest.pop("net_arch")}
             network["activation_fn"] = tanh if rest.pop("activation") == "tanh" else relu
-            envs = make_vec_env(self.env, rest.pop("n_envs"))
+            rest.pop("eval_episodes", None)
+            if self.policy == "CnnPolicy":  # trimtab's actor and critic each have their own
+                network["share_features_extractor"] = False
+            envs = make_vec_env(self.build if self.policy else self.env, rest.pop("n_envs"))
             self.model = getattr(library, self.algo.upper())(
-                "MlpPolicy", envs, policy_kwargs=network, **rest
+                self.policy or "MlpPolicy", envs, policy_kwargs=network, **rest
             )
             self.model.learn(600)
         return lambda: self.model.learn(steps)

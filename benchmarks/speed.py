@@ -3,7 +3,8 @@
     speed.py [--peers PYTHON] [--rounds N] [WORKLOAD...]
 
 PYTHON has torch, stable-baselines3, sbx-rl, rejax, gymnax==0.0.9 and rltools, which needs
-OpenBLAS's headers. Without it, only trimtab is timed.
+OpenBLAS's headers. Without it, only trimtab is timed. The workloads that name a `policy` run from
+the repository's root, and need stable-baselines3 beside trimtab.
 """
 
 import argparse
@@ -28,6 +29,10 @@ def rows(args):
             pythons = {"Trimtab": sys.executable} | dict.fromkeys(
                 peers if args.peers else (), args.peers
             )
+            if "policy" in contenders.WORKLOADS[name]:
+                if mode == "compiled":
+                    continue
+                pythons = dict.fromkeys(["Trimtab", "SB3"], sys.executable)
             if name == "dqn":
                 pythons.pop("RLtools", None)
             rounds = [

@@ -127,11 +127,12 @@ def _inputs(learner: Learner, training: Training) -> dict[str, Any]:
 
 
 def _ends(steps: Columns) -> dict[str, bool]:
-    """Whether some entry takes values at a termination that it takes at no other step."""
+    """Whether an entry, or their sum, takes values at a termination that it takes at no other step."""
     over = steps.terminated.ravel() > 0
     if not 2 <= over.sum() < len(over) or steps.frame.pixels is not None:
         return {}
     shown = steps.next_frame.vector.reshape(len(over), -1)
+    shown = np.column_stack([shown, shown.sum(axis=1)])  # as when several jobs are all done
     last, rest = shown[over], np.ascontiguousarray(shown[~over & (steps.real.ravel() > 0)].T)
     if not rest.size:
         return {}
