@@ -71,3 +71,13 @@ def test_the_gradient_is_clipped_before_adam_sees_it():
     assert norm == 5
     np.testing.assert_allclose(trainee.adam.mu, [0.03, -0.04], rtol=1e-5)
     np.testing.assert_allclose(trainee.params, [-0.1, 0.1], rtol=1e-3)
+
+
+@pytest.mark.parametrize("width", [3, 400])
+def test_a_first_step_of_adam_moves_each_weight_against_its_gradient(width):
+    rng = np.random.default_rng(0)
+    gradient = [rng.choice([-2, 1], shape).astype(np.float32) for shape in ((width, width), 7)]
+    flat = np.concatenate([part.ravel() for part in gradient])
+    moved, norm = Trainee.of(np.zeros_like(flat)).descend(gradient, 0.1, None)
+    np.testing.assert_allclose(moved.params, -0.1 * np.sign(flat), 1e-4)
+    assert norm == pytest.approx(np.linalg.norm(flat), 1e-4)
