@@ -127,7 +127,7 @@ def _inputs(learner: Learner, training: Training) -> dict[str, Any]:
 
 
 def _ends(steps: Columns) -> dict[str, bool]:
-    """Whether an entry, or their sum, takes values at a termination that it takes at no other step."""
+    """Whether an entry, or their sum, has values at a termination that no other step has."""
     over = steps.terminated.ravel() > 0
     if not 2 <= over.sum() < len(over) or steps.frame.pixels is not None:
         return {}
