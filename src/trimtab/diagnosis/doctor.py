@@ -133,13 +133,12 @@ def _finding(
     now = history.settings
     changes = {k: x for k, x in suspicion.settings.items() if k not in now or now[k] != x}
     # The collapse is the harm, and need not be told twice.
-    told = [harm.text] if harm else []
-    told[:0] = [] if harm and code == "performance-collapse" else [suspicion.seen]
+    seen = "" if harm and code == "performance-collapse" else suspicion.seen
     advice, settings = trainers.translated(history, suspicion.advice, changes)
     return Finding(
         code=code,
         severity=severity,
-        message="; ".join(filter(None, told)),
+        message="; ".join(filter(None, [seen, harm.text if harm else ""])),
         evidence=evidence,
         fix=Fix(text=advice, settings=settings),
         cause=cause,

@@ -20,10 +20,8 @@ SB3_WINDOW = 100  # the episodes in each of its means
 _MEDIAN_JITTER = 0.67 * 1.8  # a second difference has a deviation of 1.4 to 2.4, as windows overlap
 TOP_LUCK = 2.4  # deviations, at the 99th percentile
 COLLAPSE = 0.6  # of the gain over random play
-SHORTFALL, LARGE_SHORTFALL = (
-    0.3,
-    0.6,
-)  # of the way from random play to what the best episodes show to be possible
+# Of the way from random play to what the best episodes show to be possible
+SOME_ROOM, SHORTFALL, LARGE_SHORTFALL = 0.15, 0.3, 0.6
 
 
 class Level(NamedTuple):
@@ -85,10 +83,10 @@ class Outcome:
             spread, windows = self._behind_the_means
             count = np.interp(part.steps[-1], self.curve.steps, windows)
             return Level(float(part.values.mean()), spread / count**0.5, spread)
-        if len(part.values) >= FEWEST_EPISODES // 2:
+        if len(part.values) >= (few := FEWEST_EPISODES // 2):
             return Level.of(part.values)
-        at = int(np.clip(np.searchsorted(self.curve.steps, part.steps[0]), 0, len(values) - 6))
-        return Level.of(values[at : at + FEWEST_EPISODES // 2])
+        at = int(np.clip(np.searchsorted(self.curve.steps, part.steps[0]), 0, len(values) - few))
+        return Level.of(values[at : at + few])
 
     @cached_property
     def _behind_the_means(self) -> tuple[float, Array]:
@@ -209,7 +207,7 @@ class Outcome:
         if self.has_eval_gap and self.late.above(self.best):
             text = f"{self._reached}, but to {number(self.late.mean)} with exploration noise"
             return Harm(False, text, {"training_return": self.late.mean})
-        proofs = self._by_surviving(), self._by_finishing(), self._by_best_episodes()
+        proofs = self._by_surviving, self._by_finishing(), self._by_best_episodes()
         for possible, proof in filter(None, proofs):
             if (missing := self._missing(possible)) > SHORTFALL:
                 text, evidence = f"{self._reached}, though {proof}", {"possible_return": possible}
@@ -232,12 +230,12 @@ class Outcome:
 
     def _unfinished(self) -> Harm | None:
         """Training was still under way at the end, or had hardly begun."""
-        lasting, start = self._by_surviving(), self.start
+        lasting, start = self._by_surviving, self.start
         missing = self._missing(lasting[0] if lasting else self._top)
         trained, scored = (level.mean - start.mean for level in (self.late, self.best))
         evidence = {"training_return": self.late.mean}
         # Means alone do not show what the best episodes paid.
-        may_be_more = missing > 0.15 or (self._episodes is None and not lasting)
+        may_be_more = missing > SOME_ROOM or (self._episodes is None and not lasting)
         if np.ptp(self.curve.values) < 0.05 * scored and not self._history.began_trained:
             text = f"{self._reached} at once, and no episode has shown anything else since"
             return Harm(False, text, evidence, is_large=False)
@@ -245,9 +243,7 @@ class Outcome:
             return None
         if may_be_more and scored < max(0.55 * start.spread, 0.02 * abs(start.mean)):
             return Harm(False, f"{self._reached}, and no further", evidence, is_large=False)
-        if self._history.began_trained:
-            return None
-        if missing < 0.15:
+        if self._history.began_trained or missing < SOME_ROOM:
             return None
         if self.is_improving and missing > SHORTFALL:
             return Harm(False, f"{self._reached}, and was still rising", evidence, is_large=False)
@@ -257,6 +253,7 @@ class Outcome:
             return Harm(False, text, evidence, is_large=False)
         return None
 
+    @cached_property
     def _by_surviving(self) -> tuple[float, str] | None:
         """Where each step pays, an episode that lasts to the time limit would pay this much."""
         history = self._history

@@ -177,10 +177,12 @@ def _add_recording(history: History, path: Path) -> None:
     for name, value in recording:
         if name != "format":
             setattr(history, name, value)
-    logged = history.series.get("episode_return"), dict(history.series)
+    logged = dict(history.series)
     folders.add_tables(history, path)
-    if logged[0] and not _covers(history.series["episode_return"], logged[0]):
-        history.series, history.episodes = history.series | logged[1], None
+    if (returns := logged.get("episode_return")) and not _covers(
+        history["episode_return"], returns
+    ):
+        history.series, history.episodes = history.series | logged, None
     if "non_finite_loss" in history:
         history.diverged_at = int(history["non_finite_loss"].steps[0])
     if "non_finite_reward" in history:
