@@ -3,8 +3,9 @@
 import ast
 import hashlib
 import json
+import shlex
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +20,13 @@ from trimtab.envs.importing import Function
 from trimtab.envs.setup import Traits
 from trimtab.envs.source import EnvSource
 from trimtab.errors import InputError
+from trimtab.runs import folder
 from trimtab.runs.manifest import EnvRecord, Manifest, Named
 from trimtab.runs.studies import StudyManifest
 
 _REMEMBERED = 1024
 _ORIGINS = ("init", "demos")
+_FILE_ARGS = ("map", "trace", "xml_file")  # of the tasks, and of MuJoCo's environments
 
 
 class Objects(NamedTuple):
@@ -72,6 +75,30 @@ def _marker(manifest: Manifest | StudyManifest) -> Path:
     return user_data_path("trimtab") / "trained-here" / digest
 
 
+def _trained_here(manifest: Manifest | StudyManifest) -> bool:
+    return manifest.id in _session or _marker(manifest).exists()
+
+
+def _files_in(args: Mapping[str, Any]) -> dict[str, str]:
+    return {k: str(v) for k, v in args.items() if k in _FILE_ARGS and isinstance(v, str | Path)}
+
+
+def check_config(path: Path, env_args: Mapping[str, Any] | None) -> None:
+    """A folder that stands for a config names only files that this user's run itself read."""
+    named = {*_files_in(env_args or {}).items()}
+    if named and (path / folder.MANIFEST).is_file():
+        manifest = folder.read_manifest(path)
+        if _trained_here(manifest):
+            named -= _files_in(saved_args(manifest.env)).items()
+    for name, file in sorted(named):
+        raise InputError(
+            f"{path} was not trained by you on this machine as it stands, and would have the"
+            f" environment read {file!r} as its {name}. If you trust that, or replace it with"
+            " --env-arg, name the config itself:"
+            f" --config {shlex.quote(str(path / folder.SETTINGS))}"
+        )
+
+
 def _origins(manifest: Manifest | StudyManifest) -> dict[str, Any]:
     saved = dict(manifest)
     if isinstance(manifest, StudyManifest):
@@ -85,7 +112,7 @@ def origins_of(
 ) -> dict[str, Any]:
     """The earlier run and the demonstrations that it began with, as `train` takes them."""
     origins = {name: path for name, path in _origins(manifest).items() if name not in replaced}
-    if origins and not (manifest.id in _session or _marker(manifest).exists()):
+    if origins and not _trained_here(manifest):
         flags = " ".join(f"--{name} {path!r}" for name, path in origins.items())
         raise InputError(
             f"This run was not trained by you on this machine, and would read {flags}. {way_out}"
@@ -98,7 +125,9 @@ def remember(manifest: Manifest | StudyManifest, objects: Objects) -> None:
     while len(_session) > _REMEMBERED:
         del _session[next(iter(_session))]
     names_more = objects.potential or objects.baselines or _origins(manifest)
-    if names_more or any(env and (env.files or not env.is_shipped) for env in objects[:2]):
+    if names_more or any(
+        env and (_files_in(env.args) or not env.is_shipped) for env in objects[:2]
+    ):
         # With a read-only home the run still trains; later commands then ask for --env.
         with suppress(OSError):
             _marker(manifest).parent.mkdir(parents=True, exist_ok=True)
@@ -191,10 +220,9 @@ def source_of(
         return sources.find(record.name, args)
     risk = f"run the code in {record.name!r} with the arguments {record.args}"
     if (bare := sources.by_id(record.name)) and bare.is_shipped:
-        source = sources.find(bare, args)
-        unasked = [path for name, path in source.files.items() if name not in (env_args or {})]
+        unasked = [path for name, path in _files_in(args).items() if name not in (env_args or {})]
         if not unasked:
-            return source
+            return sources.find(bare, args)
         risk = f"have {record.name!r} read {unasked[0]!r}"
     raise InputError(
         f"This run was not trained by you on this machine, and opening it would {risk}. If you"
