@@ -17,6 +17,10 @@ def _as_sizes(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
+def _as_device(value: Any) -> Any:
+    return "gpu" if value == "cuda" else value  # PyTorch's word for it
+
+
 _number = BeforeValidator(_not_a_flag)
 Count = Annotated[int, Field(ge=1, le=2_000_000_000), _number]
 Natural = Annotated[int, Field(ge=0, le=2_000_000_000), _number]
@@ -26,6 +30,7 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _number]
 Share = Annotated[float, Field(ge=0, le=1), _number]
 Sizes = Annotated[tuple[Count, ...], Field(max_length=32), BeforeValidator(_as_sizes)]
 Auto = Literal["auto"]
+Device = Annotated[Literal["auto", "cpu", "gpu"], BeforeValidator(_as_device)]
 
 
 def _setting(default: Any, description: str, **limits: Any) -> Any:
@@ -74,6 +79,9 @@ class Settings(BaseModel):
     )
     compiled: bool | Auto = _setting(
         "auto", "Whether to train on a JAX environment or twin. `false` forces the real one."
+    )
+    device: Device = _setting(
+        "auto", "Where the learner computes. `auto` takes a GPU only for work that is large enough."
     )
     preset: bool = _setting(True, "Whether a well-known id gets its tuned settings.")
     probe_steps: Natural | Auto | None = _setting(
