@@ -1,6 +1,8 @@
-"""Numbers as people read them."""
+"""Numbers and paths as people read them."""
 
 import math
+import os
+from pathlib import Path
 
 
 def number(value: float) -> str:
@@ -14,3 +16,8 @@ def number(value: float) -> str:
 def rough(value: float) -> str:
     """Two digits."""
     return number(float(f"{value:.2g}"))
+
+
+def nearby(path: str | Path) -> str:
+    """A path as it is shortest to type from the working folder."""
+    return str(path).removeprefix(f"{Path.cwd()}{os.sep}")

@@ -115,3 +115,9 @@ def test_play_opens_a_window_or_says_why_not(train, monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
     with pytest.raises(trimtab.InputError, match=r"pip install \"\.\[render\]\""):
         trimtab.play(run, "policy.gif")
+
+
+def test_gymnasiums_warnings_are_shown_as_plain_text(tmp_path):
+    code = "import gymnasium as gym\ndef make():\n gym.logger.warn('Mind the gap')\n"
+    (tmp_path / "env.py").write_text(code + " return gym.make('FrozenLake-v1')")
+    assert "warning: Mind the gap\n" in cli("check", "env.py:make", "--time", 1).stderr

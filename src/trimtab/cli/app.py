@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import trimtab
+from trimtab import devices
 from trimtab.cli import demonstrations, deployment, design, diagnosis, evaluation, training
 
 app = typer.Typer(
@@ -36,6 +37,7 @@ def _common(
 
 
 def main() -> None:
+    devices.own_the_process()
     # Importing and tracing make millions of objects that all stay, so most collections are wasted.
     gc.set_threshold(100_000)
     try:

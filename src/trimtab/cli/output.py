@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -22,8 +23,12 @@ def run(command: Callable[[], Any], as_json: bool, live: bool = False) -> Any:
     def complain(kind: str, message: object) -> None:
         print(f"{kind}: {plain(message)}", file=sys.stderr)
 
+    def warn(message: object, *_: Any, **__: Any) -> None:
+        # Gymnasium colours its warnings, and labels them itself.
+        complain("warning", re.sub(r"(?s)^\x1b\[\d+m(?:WARN: )?(.*)\x1b\[0m$", r"\1", str(message)))
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    warnings.showwarning = lambda message, *_, **__: complain("warning", message)
+    warnings.showwarning = warn
     result = None
     with tempfile.TemporaryFile() as printed:
         try:

@@ -3,7 +3,6 @@
 import time
 import warnings
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +13,7 @@ import trimtab
 from trimtab import seeds
 from trimtab.commands import evaluation, outputs
 from trimtab.commands.evaluation import Which
+from trimtab.commands.options import Place
 from trimtab.envs import rollouts
 from trimtab.envs.setup import Setup
 from trimtab.errors import InputError, RunError, import_extra
@@ -47,9 +47,9 @@ class Exported(Result):
 
 
 def export(
-    run: str | PathLike[str],
+    run: Place,
     format: Literal["onnx", "torch"] | None = None,
-    out: str | PathLike[str] | None = None,
+    out: Place | None = None,
     *,
     which: Which = "best",
     float64: bool = False,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.commands import options
-from trimtab.commands.options import Callback
+from trimtab.commands.options import Callback, Place
 from trimtab.commands.results import Run
 from trimtab.envs import controllers
 from trimtab.envs.controllers import Controller
@@ -38,8 +38,8 @@ class Clone(Run):
 
 def imitate(
     env: Any,
-    demos: str | PathLike[str] | None = None,
-    out: str | PathLike[str] | None = None,
+    demos: Place | None = None,
+    out: Place | None = None,
     *,
     columns: Mapping[str, Any] | None = None,
     clip_actions: bool | None = None,
@@ -52,7 +52,7 @@ def imitate(
     seed: int | None = None,
     env_args: dict[str, Any] | None = None,
     eval_env: Any = None,
-    config: str | PathLike[str] | None = None,
+    config: Place | None = None,
     network: Callable[..., Any] | None = None,
     callback: Callback | None = None,
     quiet: bool = False,

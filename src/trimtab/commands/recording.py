@@ -11,6 +11,7 @@ import gymnasium as gym
 
 from trimtab import seeds
 from trimtab.commands import evaluation, options
+from trimtab.commands.options import Place
 from trimtab.demos import datasets
 from trimtab.demos.played import Bounded, PolicyPlayer
 from trimtab.envs import controllers, rollouts, spaces
@@ -48,7 +49,7 @@ class Recording(Data):
 def record(
     run: Any,
     episodes: int = 10,
-    out: str | PathLike[str] | None = None,
+    out: Place | None = None,
     *,
     baseline: Any = None,
     seed: int = 0,

@@ -1,6 +1,8 @@
 """What run.json holds."""
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +13,17 @@ from trimtab.runs.files import FORMAT
 
 class Data(BaseModel):
     model_config = ConfigDict(defer_build=True)
+
+
+@cache
+def _student(freedom: int) -> float:
+    """Student's 97.5 % quantile, by Newton's method. Importing SciPy's takes a fifth of `eval`."""
+    logs = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)
+    peak, t = math.exp(logs) / math.sqrt(freedom * math.pi), 1.96
+    for _ in range(9):
+        density = peak * (1 + np.linspace(0, t, 4001) ** 2 / freedom) ** (-(freedom + 1) / 2)
+        t += float((0.475 - np.trapezoid(density, dx=t / 4000)) / density[-1])
+    return t
 
 
 class Interval(Data):
@@ -24,11 +37,9 @@ class Interval(Data):
 
     @staticmethod
     def of(values: Sequence[float]) -> "Interval":
-        from scipy.special import stdtrit
-
         n, mean = len(values), float(np.mean(values))
         std = float(np.std(values, ddof=1)) if n > 1 else 0.0
-        margin = float(stdtrit(n - 1, 0.975)) * std / n**0.5 if n > 1 else 0.0
+        margin = _student(n - 1) * std / n**0.5 if n > 1 else 0.0
         return Interval(mean=mean, std=std, low=mean - margin, high=mean + margin, episodes=n)
 
 
@@ -163,3 +174,4 @@ class Manifest(Data):
     demos: str | None = None  # the demonstrations that it began with
     columns: dict[str, list[str]] | None = None  # how those were read
     clip_actions: bool | None = None
+    device: Literal["cpu", "gpu"] = "cpu"  # where the learner computed

@@ -206,7 +206,8 @@ def source_of(
     if missing := [name for name in record.unsaved_args if name not in args]:
         raise InputError(
             f"The run could not save these arguments of {record.label}, as they are not plain"
-            f" data: {', '.join(missing)}. Give them again as env_args, in Python."
+            f" data: {', '.join(missing)}. Give them again as env_args, in Python. Or write a"
+            " function that builds the environment, and name it with --env file.py:function."
         )
     if named:
         return sources.find(named, args)
