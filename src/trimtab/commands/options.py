@@ -17,7 +17,7 @@ from trimtab.settings import spelling
 from trimtab.settings.resolve import check_algo, whole_number
 from trimtab.studies.venue import Venue
 from trimtab.training import cluster
-from trimtab.training.plan import Request
+from trimtab.training.request import Request
 
 if TYPE_CHECKING:
     from trimtab.demos.loading import DemoSource

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from trimtab.commands import options
-from trimtab.commands.options import Callback
+from trimtab.commands.options import Callback, Place
 from trimtab.commands.results import Run
 from trimtab.errors import InputError
 from trimtab.runs import folder, snapshots, trust
 from trimtab.studies.venue import Venue
 from trimtab.training import bundles, cluster
-from trimtab.training.plan import Plan, Request, new_plan, resumed_plan
+from trimtab.training.plan import Plan, new_plan, resumed_plan
+from trimtab.training.request import Request
 from trimtab.views.progress import Display
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def train(  # type: ignore[misc]
     algo: str | None = None,
     steps: int | float | None = None,
     seed: int | None = None,
-    out: str | PathLike[str] | None = None,
+    out: Place | None = None,
     *,
     env_args: dict[str, Any] | None = None,
     randomize: Mapping[str, Any] | None = None,
@@ -38,16 +39,16 @@ def train(  # type: ignore[misc]
     objective: str | None = None,
     potential: Any = None,
     baseline: Any = None,
-    init: str | PathLike[str] | None = None,
-    demos: str | PathLike[str] | None = None,
+    init: Place | None = None,
+    demos: Place | None = None,
     columns: Mapping[str, Any] | None = None,
     clip_actions: bool | None = None,
     eval_env: Any = None,
-    config: str | PathLike[str] | None = None,
+    config: Place | None = None,
     seeds: int | None = None,
     jobs: int | None = None,
     ray: str | None = None,
-    send: Sequence[str | PathLike[str]] = (),
+    send: Sequence[Place] = (),
     workers: int | None = None,
     network: Callable[..., Any] | None = None,
     callback: Callback | None = None,
@@ -123,7 +124,7 @@ def train(  # type: ignore[misc]
 
 
 def resume(
-    run: str | PathLike[str],
+    run: Place,
     steps: int | float | None = None,
     *,
     env: Any = None,
@@ -132,7 +133,7 @@ def resume(
     potential: Any = None,
     jobs: int | None = None,
     ray: str | None = None,
-    send: Sequence[str | PathLike[str]] = (),
+    send: Sequence[Place] = (),
     workers: int | None = None,
     network: Callable[..., Any] | None = None,
     callback: Callback | None = None,

@@ -68,6 +68,16 @@ class EnvSource:
         fixed = {name: value for name, value in self.args.items() if name not in self.varying}
         return dataclasses.replace(self, target=env, args=fixed)
 
+    def limited(self, limit: Any) -> "EnvSource":
+        """A given time limit, or none, replaces a registered one, which would still cut in."""
+        spec = self.target
+        if not isinstance(spec, EnvSpec) or atari.is_atari(spec) or not spec.max_episode_steps:
+            return self
+        if limit is not None and (type(limit) not in (int, float) or limit < 1):
+            return self
+        steps = -1 if limit is None else int(limit)  # -1 is Gymnasium's word for none
+        return dataclasses.replace(self, args=self.args | {"max_episode_steps": steps})
+
     @property
     def ranges(self) -> dict[str, Range]:
         return {name: span for name, span in self.args.items() if isinstance(span, Range)}

@@ -11,6 +11,7 @@ import numpy as np
 from trimtab import seeds
 from trimtab.arrays import Array
 from trimtab.envs import habits
+from trimtab.envs.faults import before_any_work
 from trimtab.envs.importing import Function
 from trimtab.envs.interface import Frame, Interface
 from trimtab.envs.pool import Pool
@@ -72,7 +73,7 @@ def probe(
     else:
         usual, most = wanted or 0, 0
     probed = Probed(trial, traits)
-    with habits.seeded_globals(seed) as used_globals:
+    with habits.seeded_globals(seed) as used_globals, before_any_work(source.label):
         rows = _play(pool, probed, usual, most, seed)
         global_random = traits.global_random or used_globals()
 
