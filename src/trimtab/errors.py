@@ -40,7 +40,9 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 
 def install_hint(extra: str) -> str:
-    return f'Install it from your trimtab checkout with: pip install ".[{extra}]"'
+    from trimtab.installing import command_for
+
+    return f"Install it with: {command_for(extra)}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -1,9 +1,10 @@
 """Nonlinear predictors, each judged on episodes that it has not seen."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import ThreadpoolController
 
 from trimtab.arrays import Array
 
@@ -31,9 +32,18 @@ def smooth(x: Array, y: Array, bends: int = 400) -> Predict:
 
 def sharp(x: Array, y: Array, rounds: int = 50) -> Predict:
     """Boosted trees, for one target with edges and thresholds."""
+    from sklearn.ensemble import HistGradientBoostingRegressor  # slow, and often not needed
+
     options = {"max_iter": rounds, "learning_rate": 0.2, "early_stopping": False, "random_state": 0}
-    predict: Predict = HistGradientBoostingRegressor(**options).fit(x, y).predict
+    alone = _thread_pools().wrap(limits=1)
+    predict: Predict = alone(alone(HistGradientBoostingRegressor(**options).fit)(x, y).predict)
     return predict
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Call this after importing scikit-learn, which brings a pool of its own."""
+    return ThreadpoolController()
 
 
 def error(truth: Array, guess: Array) -> Array:

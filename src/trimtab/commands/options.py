@@ -51,6 +51,8 @@ def _configured(config: Any, direct: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"config must be the path of a file, not {config!r:.80}.")
     path = Path(config).expanduser()
     given = spelling.read_config(path)
+    if path.is_dir():
+        trust.check_config(path, given.get("env_args"))
     if (path / folder.MANIFEST).is_file():
         manifest = folder.read_manifest(path)
         if "potential" not in direct:

@@ -93,10 +93,8 @@ class Run:
 
     def as_json(self) -> dict[str, Any]:
         manifest = self.manifest.model_dump(mode="json")
-        shown = {
-            key: manifest[key]
-            for key in ("algo", "seed", "status", "compiled", "random_play", "notes", "settings")
-        }
+        keys = "algo", "seed", "status", "compiled", "device", "random_play", "notes", "settings"
+        shown = {key: manifest[key] for key in keys}
         if self.resumed_from is not None:
             shown |= {"resumed_from": self.resumed_from, "exact": self.exact}
         shown["findings"] = self.diagnosis.as_json()["findings"]

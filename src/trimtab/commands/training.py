@@ -1,5 +1,6 @@
 """`train` and `resume`."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -120,7 +121,7 @@ def train(  # type: ignore[misc]
         request = replace(request, given={"compiled": False} | request.given)
     with bundles.files_read(bool(ray)) as read:
         plan = new_plan(request)
-    return sit(plan, request, venue, quiet, read, lambda session: session.start(venue.out))
+    return _sit(plan, request, venue, quiet, read, lambda session: session.start(venue.out))
 
 
 def resume(
@@ -155,6 +156,11 @@ def resume(
         return studies.resume(venue, named, quiet)
 
     path, budget = folder.existing(run), options.steps(steps)
+    if (path / folder.POLICY).exists() and not folder.checkpoints(path):
+        raise InputError(
+            f"{path} holds a policy but no checkpoints, so there is no training to go on with."
+            f" {_without_checkpoints(path)}"
+        )
     venue, manifest = options.venue(path, jobs, ray, send, callback), snapshots.manifest_of(path)
     objects = trust.objects_of(manifest, manifest.policy["custom"], *named)
     request = Request(
@@ -170,10 +176,17 @@ def resume(
         plan = resumed_plan(manifest, objects)
         if ray:  # to see what it reads
             plan.setup.close(plan.setup.build(1))
-    return sit(plan, request, venue, quiet, read, lambda session: session.resume(path, budget))
+    return _sit(plan, request, venue, quiet, read, lambda session: session.resume(path, budget))
 
 
-def sit(
+def _without_checkpoints(path: Path) -> str:
+    manifest = snapshots.manifest_of_policy(path)
+    if not (manifest.steps or manifest.outcome):
+        return "It was never trained, but can be used with eval, play and export."
+    return f"To begin a new run from that policy: trimtab train ENV --init {shlex.quote(str(path))}"
+
+
+def _sit(
     plan: Plan,
     request: Request,
     venue: Venue,
@@ -193,7 +206,9 @@ def sit(
             session.remote = nodes.helper
             session.n_workers = request.workers or max(1, min(nodes.cores, plan.settings.n_envs))
         path = work(session)
-        display.end(plan.manifest, path, session.exact)
     exact = None if session.resumed_from is None else session.exact
     more = {"resumed_from": session.resumed_from, "exact": exact, "network": plan.objects.network}
-    return Run.of(path, plan.manifest, **more)
+    run = Run.of(path, plan.manifest, **more)
+    if not quiet:
+        display.end(plan.manifest, path, session.exact, run.diagnosis)
+    return run

@@ -18,6 +18,7 @@ from trimtab.envs import atari, habits, importing, spaces
 from trimtab.envs.compiled.protocol import AsGymnasium, CompiledEnv
 from trimtab.envs.disturbances import DELAY, NOISE, check_delay
 from trimtab.envs.faults import summary, user_traceback
+from trimtab.envs.mirror import local_path
 from trimtab.envs.ranges import Range
 from trimtab.envs.varied import Varied
 from trimtab.envs.vector import is_vector
@@ -157,7 +158,8 @@ class EnvSource:
         if _is_environment(self.target):
             env = self.target
         else:
-            env = self._construct(self.args | changed | self._render_argument(render_mode))
+            files = {name: str(local_path(path)) for name, path in self.files.items()}
+            env = self._construct(self.args | files | changed | self._render_argument(render_mode))
         if not _is_environment(env):
             raise InputError(
                 f"{self.label} gave a {type(env).__name__}, not an environment: it needs"

@@ -1,11 +1,7 @@
 """The user's files that an environment needs, packed for a machine that shares no disk."""
 
-import atexit
-import hashlib
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,12 +11,13 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
+from trimtab.envs import mirror
+from trimtab.envs.mirror import local_path
 from trimtab.envs.source import EnvSource
 from trimtab.errors import InputError
 
 MAX_BYTES = 500_000_000
 _watchers: list[set[str]] = []
-_mirror: list[Path] = []  # on a node: where the sender's file system is mirrored
 
 
 @cache
@@ -77,13 +74,7 @@ class Bundle:
 
     def install(self) -> None:
         """Make this process see the files as the sender did."""
-        digest = hashlib.sha256(repr((self.cwd, list(self.files))).encode())
-        for data in self.files.values():
-            digest.update(data)
-        if _mirror and _mirror[0].name.startswith(digest.hexdigest()[:16]):
-            return
-        _mirror[:] = [Path(tempfile.mkdtemp(prefix=digest.hexdigest()[:16]))]
-        atexit.register(shutil.rmtree, _mirror[0], ignore_errors=True)
+        mirror.begin()
         for name, data in self.files.items():
             local_path(name).parent.mkdir(parents=True, exist_ok=True)
             local_path(name).write_bytes(data)
@@ -95,11 +86,6 @@ class Bundle:
 def _visible(folder: Path) -> list[Path]:
     found = folder.rglob("*")
     return [f for f in found if not any(part[0] == "." for part in f.relative_to(folder).parts)]
-
-
-def local_path(senders: str) -> Path:
-    path = Path(senders)
-    return _mirror[0] / path.relative_to(path.anchor) if _mirror else path
 
 
 def _home(source: EnvSource) -> Path | None:

@@ -23,7 +23,7 @@ _STRUCTURE = ("net_arch", "activation", "history", "normalize_obs", "tanh_mean",
 _NOT_INHERITED = (
     *("max_episode_steps", "compiled", "action_masks", "probe_steps", "eval_every"),
     *("eval_episodes", "checkpoint_every", "learn_from", "objective_weight", "preset"),
-    *("critic_pretrain_steps", "exploration_initial_eps"),
+    *("critic_pretrain_steps", "exploration_initial_eps", "device"),
 )
 
 

@@ -83,8 +83,6 @@ class Process(Helper):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
-            # By default the first process to use a GPU takes three quarters of its memory.
-            env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | dict(os.environ),
         )
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
@@ -125,7 +123,11 @@ class Process(Helper):
     def reap(self) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(worker.GRACE_SECONDS + 1)
+        self.kill()
+        self._process.wait()
+
+    def kill(self) -> None:
+        """End it at once, with any process that its environments started."""
         with suppress(OSError, AttributeError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
-        self._process.wait()

@@ -16,6 +16,7 @@ from trimtab.envs.compiled.protocol import CompiledEnv
 from trimtab.envs.controllers import Controller
 from trimtab.envs.importing import Function
 from trimtab.envs.interface import Frame, Interface
+from trimtab.envs.mirror import local_path
 from trimtab.envs.setup import Setup, Traits, close_all, describe_spaces
 from trimtab.envs.source import EnvSource
 from trimtab.envs.steering import Objective, Steering
@@ -24,8 +25,7 @@ from trimtab.errors import InputError
 from trimtab.runs import folder, trust
 from trimtab.runs.manifest import Manifest
 from trimtab.settings.schema import Settings
-from trimtab.training import baselines, choices, memory
-from trimtab.training.bundles import local_path
+from trimtab.training import baselines, choices, memory, placement
 from trimtab.training.earlier import Earlier
 from trimtab.training.probe import probe
 from trimtab.training.request import Request as Request
@@ -156,6 +156,7 @@ def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
         eval_env, eval_record = scoring.source, trust.record_of(other, scoring.traits)
         played, probed.steps = tried.played, probed.steps + tried.steps
 
+    device, why = placement.choose(settings, probed.interface, twin is not None, budget)
     objects = request.objects._replace(env=source, eval_env=eval_env)
     manifest = Manifest(
         id=uuid.uuid4().hex,
@@ -168,7 +169,8 @@ def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
         preset=chosen.preset,
         compiled=twin is not None,
         can_draw="rgb_array" in getattr(env, "metadata", {}).get("render_modes", ()),
-        notes=notes,
+        device=device,
+        notes=notes + why,
         policy={},
         random_play=played.evaluation(request.objective) if played.returns else None,
         probe_steps=probed.steps,

@@ -129,7 +129,7 @@ def _play(pool: Pool, probed: Probed, usual: int, most: int, seed: int) -> Segme
         return None
     probed.info_keys = list({key: 0 for info in played.infos or last_infos for key in info})
     busy = (time.thread_time() - started) / probed.steps
-    probed.step_seconds = float(np.median(times)) / pool.size, busy
+    probed.step_seconds = sorted(times)[len(times) // 2] / pool.size, busy
     return kept.at(slice(tick))
 
 

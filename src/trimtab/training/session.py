@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
 
-from trimtab import compiling
+from trimtab import compiling, devices
 from trimtab.algorithms.learner import Learner
 from trimtab.demos.demonstrations import Demonstrations
 from trimtab.envs.faults import Fault
@@ -121,6 +121,9 @@ class Session:
                 training.progress.change_budget(manifest.steps)
                 manifest.steps = budget
             self.plan.manifest = manifest.model_copy(update={"status": "training", "outcome": None})
+            if self._device != manifest.device:
+                self.plan.manifest.device, self.exact = self._device, False
+                self.observer.note("The run began on a GPU. With none here, it goes on on the CPU.")
             ready = self._collecting(training)
             with files.writing(path / folder.FAULT):
                 (path / folder.FAULT).unlink(missing_ok=True)
@@ -131,6 +134,7 @@ class Session:
         stack = ExitStack()
         stack.callback(close_all, self.plan.held)
         stack.callback(self._environments.close)
+        self._device = stack.enter_context(devices.using(self.plan.manifest.device))
         # BLAS threads only spin on products this small, and take the cores from the learner.
         stack.enter_context(threadpool_limits(1, "blas"))
         return stack

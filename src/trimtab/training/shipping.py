@@ -10,9 +10,9 @@ import cloudpickle
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from trimtab.envs.faults import summary
+from trimtab.envs.mirror import local_path
 from trimtab.envs.source import EnvSource, find
 from trimtab.errors import InputError
-from trimtab.training.bundles import local_path
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

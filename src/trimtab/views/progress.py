@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from trimtab.diagnosis import doctor, folders
 from trimtab.envs.steering import Objective
 from trimtab.runs import folder, record
+from trimtab.runs.findings import Diagnosis
 from trimtab.runs.manifest import Manifest
 from trimtab.views import findings, summary
 from trimtab.views.summary import duration, number, plain
@@ -115,6 +115,8 @@ class Display:
 
     def _warn_if_lost(self) -> None:
         """Only of causes that more steps will not cure, and only when seen twice in a row."""
+        from trimtab.diagnosis import doctor, folders
+
         self._due = [at for at in self._due if at > self._step]
         began = time.monotonic()
         if not self._suspected and self._examining > EXAMINING_SHARE * (began - self._began):
@@ -160,13 +162,10 @@ class Display:
         bar = ProgressBar(self._budget, self._step, width)
         return Group(*drawn, Padding(bar, (0, 0, 0, 10)), Text(" " * 10 + self._status()))
 
-    def end(self, manifest: Manifest, path: Path, exact: bool | None) -> None:
-        self.__exit__()
-        if not self._quiet:
-            self.note("")
-            print_table(summary.closing(manifest, path, exact), sys.stderr)
-            diagnosis = doctor.diagnose(folders.of_run(path, manifest))
-            print(f"\n{findings.doctor_report(diagnosis, sys.stderr.isatty())}", file=sys.stderr)
+    def end(self, manifest: Manifest, path: Path, exact: bool | None, diagnosis: Diagnosis) -> None:
+        self.note("")
+        print_table(summary.closing(manifest, path, exact), sys.stderr)
+        print(f"\n{findings.doctor_report(diagnosis, sys.stderr.isatty())}", file=sys.stderr)
 
 
 def curve(
