@@ -3,8 +3,9 @@
 from typing import Any, Literal
 
 from trimtab.diagnosis import trainers
+from trimtab.diagnosis.harm import Harm, harm_to
 from trimtab.diagnosis.history import History, Lacking
-from trimtab.diagnosis.outcome import Harm, Outcome
+from trimtab.diagnosis.outcome import Outcome
 from trimtab.diagnosis.rule import Patient, Rule, Suspicion
 from trimtab.diagnosis.rules import RULES, returns, task
 from trimtab.runs.findings import Diagnosis, Finding, Fix
@@ -69,7 +70,7 @@ def _stopped(history: History) -> list[Finding]:
 def _examined(patient: Patient, skipped: dict[str, str]) -> list[Finding]:
     history, step = patient.history, patient.history.diverged_at
     diverged = Harm(True, f"the optimiser diverged at step {step or 0:,}")
-    harm = patient.outcome.harm if step is None else diverged
+    harm = harm_to(history, patient.outcome) if step is None else diverged
     suspicions: dict[Rule, Suspicion] = {}
     for rule in _rules(history):
         try:

@@ -1,27 +1,19 @@
-"""Whether a run has come to harm, judged from its returns alone.
+"""How a run's return went: its levels at the start, the peak and the end, and its trend."""
 
-No cause is reported without this evidence, so odd settings that learn well stay silent.
-"""
-
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from trimtab.arrays import Array
-from trimtab.diagnosis.history import ON_POLICY, History, Lacking, Series
+from trimtab.diagnosis.history import History, Lacking, Series
 from trimtab.runs.manifest import Evaluation
-from trimtab.wording import number
 
 FEWEST_EPISODES, FEWEST_ROWS = 12, 4
 BINS = 20
 SB3_WINDOW = 100  # the episodes in each of its means
 _MEDIAN_JITTER = 0.67 * 1.8  # a second difference has a deviation of 1.4 to 2.4, as windows overlap
-TOP_LUCK = 2.4  # deviations, at the 99th percentile
 COLLAPSE = 0.6  # of the gain over random play
-# Of the way from random play to what the best episodes show to be possible
-SOME_ROOM, SHORTFALL, LARGE_SHORTFALL = 0.15, 0.3, 0.6
 
 
 class Level(NamedTuple):
@@ -45,14 +37,6 @@ class Level(NamedTuple):
         return self.mean - other.mean > errors * float(np.hypot(self.error, other.error)) + rounding
 
 
-@dataclass
-class Harm:
-    is_grave: bool  # nothing was learned or it was lost, as against falling short
-    text: str
-    evidence: dict[str, Any] = field(default_factory=dict)
-    is_large: bool = True  # enough so that even a weak sign of a cause is worth reporting
-
-
 class Outcome:
     def __init__(self, history: History) -> None:
         self._history, self._episodes = history, history.episodes
@@ -62,21 +46,16 @@ class Outcome:
         fewest = FEWEST_ROWS if self._episodes is None else FEWEST_EPISODES
         if len(self.curve.steps) < fewest or len(rows.steps) < 2:
             raise Lacking("episode_return")
-        self.early, self.late = self._stretch(0, 0.03), self._stretch(0.88, 1)
-        self.before, known = self._stretch(0.6, 0.8), history.random_play
+        self.early, self.late = self.stretch(0, 0.03), self.stretch(0.88, 1)
+        self.before, known = self.stretch(0.6, 0.8), history.random_play
         self.start, self.start_name = self.early, "at the start"
         if known and known.episodes > 1:
             self.start, self.start_name = Level.scored(known), "for random play"
         self.final = Level.scored(history.last) if history.last else self._evaluated()
         self.best = Level.scored(history.best) if history.best else self.final
         self.peak, self.peak_step = self._peak()
-        self.harm = (
-            self._collapse() or self._nothing_learned() or self._shortfall() or self._unfinished()
-        )
-        if self.harm:
-            self.harm.evidence |= {"return": self.final.mean, "start_return": self.start.mean}
 
-    def _stretch(self, start: float, end: float) -> Level:
+    def stretch(self, start: float, end: float) -> Level:
         """The return in training between two shares of the run."""
         values, part = self.curve.values, self.curve.part(start, end)
         if self._episodes is None:
@@ -112,7 +91,7 @@ class Outcome:
         return level._replace(error=max(level.error, self.late.error), spread=self.late.spread)
 
     def _peak(self) -> tuple[Level, int]:
-        stretches = [self._stretch(i / BINS, (i + 2) / BINS) for i in range(BINS - 1)]
+        stretches = [self.stretch(i / BINS, (i + 2) / BINS) for i in range(BINS - 1)]
         index = max(range(BINS - 1), key=lambda i: stretches[i].mean - stretches[i].error)
         step = int(self.curve.part((index + 1) / BINS).steps[0])
         if self._history.best_step and self.best.mean > stretches[index].mean:
@@ -145,151 +124,6 @@ class Outcome:
     @cached_property
     def has_risen(self) -> bool:
         """Judged over short stretches for a quick learner, and over long ones for a noisy task."""
-        pairs = [(self.late, self.early), (self.late, self._stretch(0, 0.1))]
-        pairs += [(self._stretch(0.5, 1), self._stretch(0, share)) for share in (0.1, 0.25)]
+        pairs = [(self.late, self.early), (self.late, self.stretch(0, 0.1))]
+        pairs += [(self.stretch(0.5, 1), self.stretch(0, share)) for share in (0.1, 0.25)]
         return any(x.above(before, 3.2) for x, before in pairs) and self.late.mean > self.start.mean
-
-    @property
-    def _is_lottery(self) -> bool:
-        """Learning moved the returns and left their spread, which must then be luck."""
-        spreads = self._stretch(0, 0.1).spread, self.late.spread
-        return self.has_risen and max(spreads) < 1.3 * min(spreads)
-
-    @property
-    def _finishes_sooner(self) -> bool:
-        """Where every finished episode pays the same, the discount makes speed the gain."""
-        history = self._history
-        if self.final.mean <= 0 or self.start.above(self.final) or "episode_length" not in history:
-            return False
-        lengths = history["episode_length"]
-        before = history.random_play.mean_length if history.random_play else lengths.values[0]
-        return not self.late.spread and lengths.mean(0.8) < 0.7 * before
-
-    def _collapse(self) -> Harm | None:
-        if not self.has_collapsed:
-            return None
-        text = (
-            f"the return reached {number(self.peak.mean)} near step {self.peak_step:,}, and fell"
-            f" back to {number(self.final.mean)} ({number(self.start.mean)} {self.start_name})"
-        )
-        return Harm(True, text, {"peak_return": self.peak.mean, "peak_step": self.peak_step})
-
-    def _nothing_learned(self) -> Harm | None:
-        # Training has far more episodes than the scores do, so it can show a smaller gain.
-        rose = self.has_risen and not self.has_eval_gap and self.final.above(self.start, 0.5)
-        beats = self.final.above(self.start, 2) or (
-            self.final.above(self.start, 1) and self.final.above(self.early, 2.5)
-        )
-        if beats or rose or self._finishes_sooner:
-            return None
-        text = (
-            f"the return is {number(self.final.mean)} after {self._history.steps:,} steps, against"
-            f" {number(self.start.mean)} {self.start_name}"
-        )
-        return Harm(True, text)
-
-    @property
-    def _reached(self) -> str:
-        return f"the return got to {number(self.best.mean)} from {number(self.start.mean)}"
-
-    @cached_property
-    def _top(self) -> float:
-        return float(np.quantile(self.curve.values, 0.99))
-
-    def _missing(self, possible: float) -> float:
-        """The share of the way from the start to a return that the best policy has not come."""
-        way = possible - self.start.mean
-        return (possible - self.best.mean) / way if way > 0 else 0.0
-
-    def _shortfall(self) -> Harm | None:
-        """It learned something, and the run itself shows that more was possible."""
-        start, final = self.start, self.final
-        if self.has_eval_gap and self.late.above(self.best):
-            text = f"{self._reached}, but to {number(self.late.mean)} with exploration noise"
-            return Harm(False, text, {"training_return": self.late.mean})
-        proofs = self._by_surviving, self._by_finishing(), self._by_best_episodes()
-        for possible, proof in filter(None, proofs):
-            if (missing := self._missing(possible)) > SHORTFALL:
-                text, evidence = f"{self._reached}, though {proof}", {"possible_return": possible}
-                beyond_luck = possible > self.best.mean + self.best.spread
-                return Harm(False, text, evidence, missing > LARGE_SHORTFALL and beyond_luck)
-        gain = final.mean - start.mean
-        if self.best.above(final) and gain < (1 - SHORTFALL) * (self.best.mean - start.mean):
-            text = f"{self._reached}, but ended at {number(final.mean)}"
-            return Harm(False, text, {"peak_return": self.best.mean}, is_large=False)
-        if gain > 2 * start.spread > 0 and final.spread > max(start.spread, 0.35 * gain):
-            text = f"{self._reached}, but single episodes still differ by {number(final.spread)}"
-            return Harm(False, text, {"return_std": final.spread}, is_large=False)
-        # A rut: little above random play, and never as good as an earlier, luckier episode.
-        top = float(self.curve.values.max())
-        is_steady = final.spread < 0.3 * start.spread and top > final.mean + 4 * final.spread
-        if is_steady and self.best.mean - start.mean < 2.5 * start.spread:
-            text = f"{self._reached} and stuck there, though one episode paid {number(top)}"
-            return Harm(False, text, {"possible_return": top}, is_large=False)
-        return None
-
-    def _unfinished(self) -> Harm | None:
-        """Training was still under way at the end, or had hardly begun."""
-        lasting, start = self._by_surviving, self.start
-        missing = self._missing(lasting[0] if lasting else self._top)
-        trained, scored = (level.mean - start.mean for level in (self.late, self.best))
-        evidence = {"training_return": self.late.mean}
-        # Means alone do not show what the best episodes paid.
-        may_be_more = missing > SOME_ROOM or (self._episodes is None and not lasting)
-        if np.ptp(self.curve.values) < 0.05 * scored and not self._history.began_trained:
-            text = f"{self._reached} at once, and no episode has shown anything else since"
-            return Harm(False, text, evidence, is_large=False)
-        if self._finishes_sooner or (self._is_lottery and not self.is_improving):
-            return None
-        if may_be_more and scored < max(0.55 * start.spread, 0.02 * abs(start.mean)):
-            return Harm(False, f"{self._reached}, and no further", evidence, is_large=False)
-        if self._history.began_trained or missing < SOME_ROOM:
-            return None
-        if self.is_improving and missing > SHORTFALL:
-            return Harm(False, f"{self._reached}, and was still rising", evidence, is_large=False)
-        if not self.has_risen or (self._history.algo in ON_POLICY and trained < 0.4 * scored):
-            early, late = number(self._stretch(0, 0.1).mean), number(self.late.mean)
-            text = f"{self._reached}, but in training it only went from {early} to {late}"
-            return Harm(False, text, evidence, is_large=False)
-        return None
-
-    @cached_property
-    def _by_surviving(self) -> tuple[float, str] | None:
-        """Where each step pays, an episode that lasts to the time limit would pay this much."""
-        history = self._history
-        if self._episodes is not None and np.isfinite(self._episodes.lengths).all():
-            returns, lengths = self._episodes.returns, self._episodes.lengths
-        elif "episode_length" in history:
-            returns = self.curve.values
-            lengths = np.interp(self.curve.steps, *history["episode_length"])
-        else:
-            return None
-        if returns.min() <= 0 or not lengths.std() or not returns.std():
-            return None
-        if np.corrcoef(returns, lengths)[0, 1] < 0.97:
-            return None
-        scored = history.best.mean_length if history.best else 0.0
-        longest = history.longest_episode or max(lengths.max(), scored)
-        ends = history.series.get("episode_terminated")
-        if not history.longest_episode and ends and ends.values.min() == 1 and scored < longest:
-            longest *= 2  # no episode has met the limit yet
-        possible = float(longest * returns.sum() / lengths.sum())
-        return possible, f"lasting {longest:,.0f} steps would pay about {number(possible)}"
-
-    def _by_finishing(self) -> tuple[float, str] | None:
-        """Where episodes that end pay clearly more than those that run out of time."""
-        if self._episodes is None:
-            return None
-        ended, cut = (self.curve.values[self._episodes.terminated == flag] for flag in (1, 0))
-        if min(len(ended), len(cut)) < 5 or ended.mean() - cut.mean() < ended.std() + cut.std():
-            return None
-        possible = float(np.quantile(ended, 0.75))
-        return possible, f"episodes that finish in time pay about {number(possible)}"
-
-    def _by_best_episodes(self) -> tuple[float, str]:
-        """What the best episodes paid, less what luck alone adds to an episode."""
-        if self._episodes is None:
-            return self.peak.mean, f"it was {number(self.peak.mean)} near step {self.peak_step:,}"
-        luck = min(self.start.spread, self.best.spread) * (1.3 if self.has_risen else 1)
-        luck = TOP_LUCK * self.late.spread if self._is_lottery else luck
-        return self._top - luck, f"its best episodes paid {number(self._top)}"
