@@ -12,16 +12,17 @@ from tensorboard.util.tensor_util import make_tensor_proto
 
 import trimtab
 from trimtab.diagnosis import events, reading
+from trimtab.runs.snapshots import DamageWarning
 
 
-def write(file, rows, table=None):
+def write(file, rows, table=None, time=1.7e9):
     Path(file).parent.mkdir(parents=True, exist_ok=True)
     with Path(file).open("wb") as opened:
         writer = RecordWriter(opened)
 
         def add(step, **value):
             summary = summary_pb2.Summary(value=[summary_pb2.Summary.Value(**value)])
-            event = event_pb2.Event(wall_time=1.7e9, step=step, summary=summary)
+            event = event_pb2.Event(wall_time=time, step=step, summary=summary)
             writer.write(event.SerializeToString())
 
         writer.write(
@@ -83,6 +84,40 @@ def test_a_later_file_replaces_the_steps_that_it_repeats():
     )
 
 
+def test_files_of_the_same_second_go_by_their_times_and_not_their_names():
+    for count in (9, 10, 11):
+        rows = [(count, {"rollout/ep_rew_mean": 1})]
+        write(f"log/events.out.tfevents.1700000000.host.7.{count}", rows, time=1.7e9 + count / 100)
+    assert reading.read(Path("log"))["episode_return"].steps.tolist() == [9, 10, 11]
+
+
+def test_steps_that_go_back_within_a_file_replace_the_earlier_ones():
+    logged = [(10, 1), (20, 1), (30, 1), (20, 2), (20, 3), (25, 4)]
+    write("log/events.out.tfevents.1", [(s, {"rollout/ep_rew_mean": x}) for s, x in logged])
+    found = reading.read(Path("log"))["episode_return"]
+    np.testing.assert_array_equal(found, [[10, 20, 20, 25], [1, 2, 3, 4]])
+
+
+@pytest.mark.filterwarnings("ignore::trimtab.runs.snapshots.DamageWarning")
+def test_no_damaged_byte_gives_a_wrong_scalar():
+    file = write("log/events.out.tfevents.1", [(step, {"x": step}) for step in (1, 2, 3)])
+    whole = file.read_bytes()
+    for at in range(len(whole)):
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :])
+        assert set(zip(*events.Events(file).scalars("x"), strict=True)) <= {(1, 1), (2, 2), (3, 3)}
+
+
+@pytest.mark.parametrize(
+    ("damaged", "steps"),
+    [(lambda raw: raw + bytes(4096), [1, 2]), (lambda raw: raw[:-5] + b"\x7f" + raw[-4:], [1])],
+)
+def test_damage_is_told(damaged, steps):
+    file = write("log/events.out.tfevents.1", [(step, {"x": step}) for step in (1, 2)])
+    file.write_bytes(damaged(file.read_bytes()))
+    with pytest.warns(DamageWarning, match="left out"):
+        assert events.Events(file).scalars("x")[0].tolist() == steps
+
+
 def test_stable_baselines3s_log():
     write("logs/PPO_1/events.out.tfevents.1", sb3_rows(learns=False, kl=0.9))
     found = trimtab.doctor("logs")
@@ -114,6 +149,7 @@ def test_cleanrls_log_with_its_settings():
     assert "--gamma 0.99" in found.findings[0].fix.text
 
 
+@pytest.mark.filterwarnings("ignore::trimtab.runs.snapshots.DamageWarning")
 @pytest.mark.parametrize("content", [b"", b"\xff" * 200, None])
 def test_a_log_of_something_else_is_refused(content):
     file = write("log/events.out.tfevents.1", [(1, {"accuracy": 0.9})])

@@ -5,13 +5,18 @@ those of one tag are picked out at once. The tests write their files with the re
 """
 
 import re
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 
 from trimtab.arrays import Array
+from trimtab.diagnosis.history import standing
 from trimtab.errors import InputError
+from trimtab.runs import tensorboard
+from trimtab.runs.snapshots import DamageWarning
 
 PATTERN = "*tfevents*"
 MAX_BYTES = 4_000_000_000
@@ -30,8 +35,11 @@ class Events:
             self._raw = file.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-        self._bytes = np.frombuffer(self._raw, np.uint8)
+        self._file, self._bytes = file, np.frombuffer(self._raw, np.uint8)
         bounds = self._bounds()
+        last = bounds[-1:]
+        if last + _HEADER <= len(self._raw) and not self._is_intact(last, last + 8):
+            self._warn(f"all after byte {last[0]:,}")
         starts, ends = bounds[:-1] + _HEADER, bounds[1:] - _FOOTER
         # A scalar ends with its tag, the byte 0x15 and a float32.
         is_scalar = (ends - starts > _STEP_AT + 10) & (self._bytes[ends - 5] == 0x15)
@@ -42,9 +50,25 @@ class Events:
         size, bounds, at = len(self._raw), [0], 0
         # A view in which entry i is the length that begins at byte i.
         lengths = np.ndarray(max(size - 7, 0), "<u8", self._raw, strides=(1,)).item
-        while at + _HEADER <= size and (at := at + _HEADER + lengths(at) + _FOOTER) <= size:
-            bounds.append(at)
+        # A crash can leave zeros at the end, and no event is empty.
+        while at + _HEADER <= size and 0 < (length := lengths(at)) <= size - at - _HEADER - _FOOTER:
+            bounds.append(at := at + _HEADER + length + _FOOTER)
         return np.array(bounds)
+
+    def _is_intact(self, starts: Array, ends: Array) -> Array:
+        """Whether each stretch of bytes fits the checksum that follows it."""
+        stretches = map(self._raw.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+        sums = np.fromiter(map(google_crc32c.value, stretches), np.uint32, len(starts))
+        return tensorboard.masked(sums) == self._windows("<u4")[ends]
+
+    def _warn(self, lost: str) -> None:
+        message = f"{self._file} is damaged, so {lost} is left out."
+        warnings.warn(message, DamageWarning, stacklevel=2)
+
+    @property
+    def began(self) -> float:
+        """When its first scalar was written. Names sort wrongly within a second."""
+        return float(self._windows("<f8")[self._starts[0] + 1]) if len(self._starts) else np.inf
 
     def scalars(self, tag: str) -> tuple[Array, Array]:
         """The steps and the values."""
@@ -54,9 +78,10 @@ class Events:
         rows = rows[self._bytes[self._ends[rows] - 4 - len(wanted)] == len(tag)]
         tails = self._windows(f"S{len(wanted)}")[self._ends[rows] - 5 - len(wanted)]
         rows = rows[tails == wanted]
-        return self._steps(self._starts[rows] + _STEP_AT), self._windows("<f4")[
-            self._ends[rows] - 4
-        ]
+        starts, ends = self._starts[rows], self._ends[rows]
+        if not (intact := self._is_intact(starts, ends)).all():
+            self._warn(f"some of {tag}")
+        return self._steps(starts[intact] + _STEP_AT), self._windows("<f4")[ends[intact] - 4]
 
     def _windows(self, dtype: str) -> Array:
         count = max(len(self._raw) - np.dtype(dtype).itemsize + 1, 0)
@@ -81,11 +106,7 @@ class Events:
 
 
 def joined(files: Iterable[Events], tag: str) -> tuple[Array, Array]:
-    """One tag over files in order of time. A later one replaces the steps that it does again."""
-    steps, values = np.zeros(0, np.int64), np.zeros(0)
-    for new_steps, new_values in (file.scalars(tag) for file in files):
-        if len(new_steps):
-            kept = steps < new_steps.min()
-            steps, values = np.append(steps[kept], new_steps), np.append(values[kept], new_values)
-    order = np.argsort(steps, kind="stable")
-    return steps[order], values[order]
+    """One tag over files in order of time. What is done again replaces the earlier steps."""
+    steps, values = map(np.concatenate, zip(*(file.scalars(tag) for file in files), strict=True))
+    kept = standing(steps)
+    return steps[kept], values[kept]

@@ -1,6 +1,7 @@
 """All that the doctor may know of a run, whichever trainer wrote it."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,14 @@ EPSILON = ("dqn", "q-learning")
 
 class Lacking(LookupError):
     """The record does not hold what a rule needs. The message names it."""
+
+
+def standing(steps: Array) -> Array:
+    """Which rows of a log count. Where its steps go back, training began again from there."""
+    falls = np.flatnonzero(np.diff(steps) < 0)
+    restarts = np.full(len(steps), np.inf)
+    restarts[falls] = steps[falls + 1]
+    return steps < np.minimum.accumulate(restarts[::-1])[::-1]
 
 
 class Series(NamedTuple):
@@ -76,6 +85,7 @@ class History:
     budget: int | None = None
     n_continuous: int | None = None
     choices: tuple[int, ...] = ()
+    action_unit: float = 1.0  # the trainer's own number for what trimtab calls an action of 1
     began_trained: bool = False
     is_masked: bool = False
     longest_episode: int | None = None  # the time limit
@@ -110,6 +120,15 @@ class History:
     def steps(self) -> int:
         ends = [] if self.is_clone else [int(each.steps[-1]) for each in self.series.values()]
         return max(ends, default=0)
+
+    def drop_replaced(self) -> None:
+        """Leave out what a trainer did again, as after loading an earlier checkpoint."""
+        for name, series in self.series.items():
+            self.series[name] = Series(*(x[standing(series.steps)] for x in series))
+        if episodes := self.episodes:
+            self.episodes = Episodes(*(x[standing(episodes.steps)] for x in episodes))
+        kept = standing(np.array([row["step"] for row in self.samples]))
+        self.samples = list(compress(self.samples, kept))
 
     def add(self, name: str, steps: Array, values: Array) -> None:
         finite = np.isfinite(values) & np.isfinite(steps)

@@ -101,6 +101,7 @@ class Recording(Data):
     choices: tuple[int, ...]
     longest_episode: int | None
     budget: int | None = None
+    action_unit: float = 1.0
 
 
 def holds_log(path: Path) -> bool:
@@ -111,7 +112,7 @@ def read(path: Path) -> History:
     """A folder of TensorBoard's events, a recorder's folder, or the first with the second in it."""
     history = History(path, OWN_LOOP, path.absolute().name, None, {})
     if logs := sorted(filter(Path.is_file, path.glob(events.PATTERN))):
-        _add_events(history, list(map(events.Events, logs)))
+        _add_events(history, sorted(map(events.Events, logs), key=lambda log: log.began))
     for place in (path, path / BESIDE_SB3):
         if (place / RECORDING).exists():
             _add_recording(history, place)
@@ -179,10 +180,14 @@ def _add_recording(history: History, path: Path) -> None:
             setattr(history, name, value)
     logged = dict(history.series)
     folders.add_tables(history, path)
+    history.drop_replaced()
     if (returns := logged.get("episode_return")) and not _covers(
         history["episode_return"], returns
     ):
         history.series, history.episodes = history.series | logged, None
+    # What Stable-Baselines3 then logs is the noise on a layer's weights.
+    if (noise := history.series.pop("action_std", None)) and not history.settings.get("use_sde"):
+        history.add("action_std", noise.steps, noise.values / history.action_unit)
     if "non_finite_loss" in history:
         history.diverged_at = int(history["non_finite_loss"].steps[0])
     if "non_finite_reward" in history:
@@ -219,6 +224,8 @@ def translated(history: History, advice: str, fix: dict[str, Any]) -> tuple[str,
     if history.is_own or not fix:
         return advice, fix
     instead, ways = _INSTEAD.get(history.trainer, {}), []
+    if "log_std_init" in fix and history.action_unit != 1:
+        ways.append("wrap the environment in RescaleAction(env, -1, 1)")
     for name, value in fix.items():
         if name in instead:
             ways.append(instead[name].format(value))

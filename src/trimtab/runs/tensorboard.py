@@ -4,6 +4,7 @@ The libraries that write these import PyTorch or TensorFlow where they find one,
 longer than a whole run. The tests read the result with TensorBoard itself.
 """
 
+import re
 import struct
 import time
 from collections.abc import Mapping
@@ -11,7 +12,11 @@ from functools import lru_cache
 
 import google_crc32c
 
+from trimtab.arrays import Array
+
 FILE_NAME = "events.out.tfevents.0.trimtab"
+_STEP = re.compile(rb".{21}(\x10[\x80-\xff]*.)", re.DOTALL)  # after the length and the time
+_SESSION_START = b"\x3a\x02\x08\x01"
 
 
 def _varint(number: int) -> bytes:
@@ -23,14 +28,21 @@ def _nested(field: int, data: bytes) -> bytes:
     return bytes([field << 3 | 2]) + _varint(len(data)) + data
 
 
+def masked(crc: Array) -> Array:
+    """A checksum, or an array of them, as a record holds it."""
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
 def _checked(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return data + struct.pack("<I", masked(google_crc32c.value(data)))
+
+
+def _record(data: bytes) -> bytes:
+    return _checked(struct.pack("<Q", len(data))) + _checked(data)
 
 
 def _event(fields: bytes) -> bytes:
-    data = b"\x09" + struct.pack("<d", time.time()) + fields
-    return _checked(struct.pack("<Q", len(data))) + _checked(data)
+    return _record(b"\x09" + struct.pack("<d", time.time()) + fields)
 
 
 def header() -> bytes:
@@ -47,3 +59,20 @@ def scalars(step: int, values: Mapping[str, float]) -> bytes:
         [_before_value(tag) + struct.pack("<f", x) for tag, x in values.items() if abs(x) < 3e38]
     )
     return _event(b"\x10" + _varint(step) + _nested(5, summary))
+
+
+def withdrawn(records: bytes) -> bytes:
+    """The whole ones among these records, followed by TensorBoard's sign to forget their steps.
+
+    A TensorBoard that is open has read them already, and would lose its place if they were cut off.
+    """
+    end = 0
+    while True:
+        length = int.from_bytes(records[end : end + 8], "little")
+        whole = _record(records[end + 12 : end + 12 + length])
+        if not records.startswith(whole, end):
+            break
+        end += len(whole)
+    step = _STEP.match(records, 0, end)
+    # It takes the first start that it meets for the run's beginning, so there are two.
+    return records[:end] + 2 * _event(step[1] + _SESSION_START) if step else b""

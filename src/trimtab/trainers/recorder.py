@@ -126,13 +126,18 @@ class Recorder:
         ended = terminated + as_array(truncated).reshape(-1) > 0
         self._resetting = ended if self._next_step_resets else False
         for place in ended.nonzero()[0]:
-            total, length = self._running[:, place].tolist()
-            self._end(total, length, bool(terminated[place]))
+            if episode := self._episode(place):
+                self._end(*episode, bool(terminated[place]))
             self._running[:, place] = 0
         if self._steps >= self._sums.samples_due and len(self._seen) * len(rewards) < N_SAMPLES:
             self._seen.append((_rows(observation, len(rewards)), _rows(action, len(rewards))))
         if self._steps >= max(self._sums.row_due, LEAST_ROW):
             self._flush()
+
+    def _episode(self, place: int) -> tuple[float, float] | None:
+        """The return and length of the episode that has just ended, if it is one to count."""
+        total, length = self._running[:, place].tolist()
+        return total, length
 
     def _end(self, total: float, length: float, terminated: bool) -> None:
         if not isfinite(total):
@@ -192,12 +197,16 @@ class Recorder:
         name = "observation[{}]".format
         return row | {"inputs": samples.extreme_inputs(seen.mean(axis=0), seen.std(axis=0), name)}
 
-    def close(self) -> Diagnosis:
-        """Finish the recording, and print and return the doctor's findings."""
-        first, self._closed = not self._closed, True
-        if first:
+    def _release(self) -> None:
+        if not self._closed:
+            self._closed = True
             with self._resources:
                 self._flush()
+
+    def close(self) -> Diagnosis:
+        """Finish the recording, and print and return the doctor's findings."""
+        first = not self._closed
+        self._release()
         diagnosis = doctor.diagnose(trainers.read(self.path))
         if first and not self._quiet:
             print(findings.doctor_report(diagnosis), file=sys.stderr)

@@ -3,8 +3,10 @@
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from gymnasium import spaces
 
 from trimtab.diagnosis import trainers
 from trimtab.errors import InputError
@@ -14,6 +16,7 @@ from trimtab.trainers.recorder import Recorder
 
 try:
     from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.logger import TensorBoardOutputFormat
     from stable_baselines3.common.preprocessing import is_image_space
 except ImportError:
     raise InputError("SB3Callback needs Stable-Baselines3: pip install stable-baselines3") from None
@@ -24,12 +27,83 @@ _LEARNED = {
 }
 
 
+def _settings(model: Any, algo: str) -> dict[str, Any]:
+    known = ALGORITHMS[algo].model_fields if algo in ALGORITHMS else {}
+    found = {name: getattr(model, name) for name in (*known, "use_sde") if hasattr(model, name)}
+    if noise := found.get("action_noise"):
+        sigma = getattr(getattr(noise, "base_noise", noise), "_sigma", None)
+        found["action_noise"] = repr(noise) if sigma is None else float(np.mean(sigma))
+    if "train_freq" in found:
+        count, unit = found["train_freq"]
+        found["train_freq"] = count if unit.value == "step" else f"{count} {unit.value}"
+    if scaler := model.get_vec_normalize_env():
+        found |= {"normalize_obs": scaler.norm_obs, "normalize_reward": scaler.norm_reward}
+    # A schedule takes the share of the budget that is left.
+    return {name: x(1.0) if callable(x) else x for name, x in found.items()}
+
+
+def _unscaled(model: Any) -> list[str | None]:
+    """The parts of an observation that reach the network as they are. Choices become one-hot."""
+    parts = getattr(model.observation_space, "spaces", {None: model.observation_space})
+    return [
+        key
+        for key, space in parts.items()
+        if isinstance(space, spaces.Box)
+        and not (is_image_space(space) and model.policy.normalize_images)
+    ]
+
+
 class _Recorder(Recorder):
     trainer = trainers.SB3
 
-    def __init__(self, first_step: int, *args: Any, **options: Any) -> None:
-        self._first_step = first_step
-        super().__init__(*args, **options)
+    def __init__(self, model: Any, out: Any, steps: int, quiet: bool) -> None:
+        self._first_step, self._squashes = model.num_timesteps, model.policy.squash_output
+        self._scaler, self._unscaled = model.get_vec_normalize_env(), _unscaled(model)
+        self._monitored = False
+        self._infos: list[dict[str, Any]] = []
+        self._squares = self._count = 0.0
+        kind = type(model).__name__
+        algo = _NEAREST.get(kind, kind.lower())
+        env = getattr(model.env.unwrapped, "envs", [model.env])[0]
+        named = algo if algo in ALGORITHMS else None
+        super().__init__(out, env, named, steps=steps, quiet=quiet, **_settings(model, algo))
+        # A later call of `learn` finds its environments in the middle of their episodes.
+        self._whole = np.full(model.n_envs, not model.num_timesteps)
+
+    def _described(self, env: Any, *about: Any) -> trainers.Recording:
+        recording, acted = super()._described(env, *about), env.action_space
+        if not isinstance(acted, spaces.Box) or self._squashes:
+            return recording
+        # PPO and A2C keep their noise in the units of the environment.
+        unit = float(np.mean(acted.high.astype(float) - acted.low) / 2)
+        return recording.model_copy(update={"action_unit": unit or 1.0})
+
+    def stepped(self, now: dict[str, Any]) -> None:
+        """`now` holds the local variables of the model's `collect_rollouts`."""
+        rewards = self._scaler.get_original_reward() if self._scaler else now["rewards"]
+        self._squares += float(np.square(rewards, dtype=float).sum())
+        self._count += len(rewards)
+        truncated = terminated = now["dones"]
+        if terminated.any():
+            self._infos = infos = now["infos"]
+            self._monitored |= any("episode" in info for info in infos)
+            truncated = np.array([info.get("TimeLimit.truncated", False) for info in infos])
+            terminated = terminated & ~truncated
+            self._sums.add("reward_size", (self._squares / self._count) ** 0.5 or 1.0)
+        seen = {key: now["new_obs"][... if key is None else key] for key in self._unscaled}
+        self.step(seen, now.get("clipped_actions", now["actions"]), rewards, terminated, truncated)
+
+    def _episode(self, place: int) -> tuple[float, float] | None:
+        """A Monitor knows the real episode, where wrappers clip rewards or end one at each life."""
+        if self._monitored:
+            episode = self._infos[place].get("episode")
+            return episode and (float(episode["r"]), float(episode["l"]))
+        is_whole, self._whole[place] = self._whole[place], True
+        return super()._episode(place) if is_whole else None
+
+
+# When `learn` raises it tells no callback, so the model's next call has to release the folder.
+_latest: WeakKeyDictionary[Any, _Recorder] = WeakKeyDictionary()
 
 
 class SB3Callback(BaseCallback):  # type: ignore[misc]
@@ -49,41 +123,18 @@ class SB3Callback(BaseCallback):  # type: ignore[misc]
         return self._recorder.path
 
     def _on_training_start(self) -> None:
-        model, kind = self.model, type(self.model).__name__
-        algo = _NEAREST.get(kind, kind.lower())
-        known = ALGORITHMS[algo].model_fields if algo in ALGORITHMS else {}
-        settings = {name: getattr(model, name) for name in known if hasattr(model, name)}
-        # A schedule takes the share of the budget that is left.
-        settings = {name: x(1.0) if callable(x) else x for name, x in settings.items()}
-        self._scaler = model.get_vec_normalize_env()
-        if self._scaler:
-            scales = self._scaler.norm_obs, self._scaler.norm_reward
-            settings |= dict(zip(("normalize_obs", "normalize_reward"), scales, strict=True))
-        # It scales pictures itself.
-        parts = getattr(model.observation_space, "spaces", {None: model.observation_space})
-        self._unscaled = [key for key, space in parts.items() if not is_image_space(space)]
-        beside = model.tensorboard_log and Path(self.logger.get_dir(), trainers.BESIDE_SB3)
-        out = self._out or beside or (self.path if self.diagnosis and model.num_timesteps else None)
-        self._recorder = _Recorder(
-            model.num_timesteps,
-            out,
-            getattr(self.training_env.unwrapped, "envs", [self.training_env])[0],
-            algo if known else None,
-            steps=self.locals["total_timesteps"],
-            quiet=self._quiet,
-            **settings,
-        )
+        model, out, formats = self.model, self._out, self.logger.output_formats
+        if model in _latest:
+            _latest[model]._release()
+        if not out and any(isinstance(x, TensorBoardOutputFormat) for x in formats):
+            out = Path(self.logger.get_dir(), trainers.BESIDE_SB3)
+        elif not out and model.num_timesteps and model in _latest:
+            out = _latest[model].path
+        budget = self.locals["total_timesteps"]
+        self._recorder = _latest[model] = _Recorder(model, out, budget, self._quiet)
 
     def _on_step(self) -> bool:
-        now = self.locals
-        rewards = self._scaler.get_original_reward() if self._scaler else now["rewards"]
-        truncated = terminated = now["dones"]
-        if terminated.any():
-            truncated = np.array([info.get("TimeLimit.truncated", False) for info in now["infos"]])
-            terminated = terminated & ~truncated
-        seen = {key: now["new_obs"][... if key is None else key] for key in self._unscaled}
-        taken = now.get("clipped_actions", now["actions"])
-        self._recorder.step(seen, taken, rewards, terminated, truncated)
+        self._recorder.stepped(self.locals)
         return True
 
     def _on_rollout_end(self) -> None:
