@@ -12,6 +12,7 @@ _HOME = Path(tempfile.gettempdir(), f"trimtab-tests-{os.environ.get('USER', 'use
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["XDG_CACHE_HOME"] = str(_HOME / "cache")
 os.environ["XDG_DATA_HOME"] = str(_HOME / "data")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 

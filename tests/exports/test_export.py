@@ -1,8 +1,10 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import equinox as eqx
 import gymnasium as gym
 import numpy as np
 import onnx
@@ -14,6 +16,7 @@ from support.envs import Cue, Masked, Walk
 
 import trimtab
 from trimtab.envs import spaces
+from trimtab.exports import to_onnx
 
 ALONE = """
 import sys
@@ -144,3 +147,21 @@ def test_bad_requests_are_refused_and_lose_nothing(train):
         with pytest.raises(trimtab.InputError, match=cause):
             trimtab.export(run, **options)
     assert Path("notes.onnx").read_text() == "mine"
+
+
+def test_the_runtimes_telemetry_is_off_before_it_is_imported(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.setattr(to_onnx, "import_extra", lambda *_: os.environ["ORT_DISABLE_TELEMETRY"])
+    assert to_onnx.runtime() == "1"
+
+
+def test_a_network_of_ones_own_exports_in_the_way_that_its_refusal_says(train):
+    def network(shape, key):
+        return eqx.nn.Linear(shape[0], 8, key=key)
+
+    run = train("CartPole-v1", network=network, compiled=False, net_arch=[], eval_episodes=2)
+    with pytest.raises(trimtab.InputError, match=r"only built-in.*trimtab.record.*trimtab.imitate"):
+        trimtab.export(run)
+    trimtab.record(run, 3, "demos", network=network)
+    clone = trimtab.imitate("CartPole-v1", demos="demos", updates=50, quiet=True, eval_episodes=2)
+    assert trimtab.export(clone).check.real

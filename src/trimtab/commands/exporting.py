@@ -25,7 +25,6 @@ from trimtab.runs.policy import from_snapshot
 from trimtab.runs.studies import Result
 
 _FORMATS = {".onnx": "onnx", ".pt": "torch", ".pt2": "torch", ".pth": "torch"}
-_LIBRARIES = {"onnx": ("onnx", "onnxruntime"), "torch": ("torch",)}
 # The check ends with the episode that passes any of these.
 CHECK_STEPS, CHECK_PIXELS, CHECK_SECONDS = 1000, 20_000_000, 10.0
 
@@ -74,12 +73,15 @@ def export(
     manifest = snapshot.manifest
     if manifest.policy["custom"]:
         raise InputError(
-            "This run uses a network of your own, and only built-in networks export. Act with"
-            " trimtab.load(run, network=...), or train without network=."
+            "This run uses a network of your own, and only built-in networks export. To act with"
+            " it, use trimtab.load(run, network=...). For a file, clone it into a built-in network:"
+            " trimtab.record(run, 100, 'demos', network=...), then trimtab.imitate(ENV,"
+            " demos='demos'), and export that run."
         )
     policy = from_snapshot(snapshot, which, None)
-    for library in _LIBRARIES[format]:
-        import_extra(library, format)
+    import_extra(format, format)
+    if format == "onnx":
+        to_onnx.runtime()
     witness = Witness(policy)
     real = _observe(witness, path, which, env, env_args)
 
@@ -120,7 +122,7 @@ def _target(run: Path, format: Any, out: Any) -> tuple[Any, Path]:
     given = None if out is None else outputs.path_of(out)
     implied = _FORMATS.get(given.suffix.lower()) if given else None
     format = str(format or implied or "onnx").lower()
-    if format not in _LIBRARIES:
+    if format not in _FORMATS.values():
         raise InputError(f"--format must be onnx or torch, not {format!r:.80}.")
     if implied not in (None, format):
         raise InputError(f"--format is {format}, but {out} is the name of a file for {implied}.")

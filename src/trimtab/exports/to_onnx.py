@@ -1,8 +1,10 @@
 """Writes a program as ONNX, and runs the result."""
 
 import json
+import os
 from collections.abc import Callable
 from itertools import count
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -116,7 +118,12 @@ def serialised(program: Program, about: dict[str, Any]) -> bytes:
     return bytes(model.SerializeToString())
 
 
+def runtime() -> ModuleType:
+    # Its official builds report to Microsoft, unless this is set when they are imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return import_extra("onnxruntime", "onnx")
+
+
 def runner(data: bytes) -> Callable[[dict[str, Array]], list[Array]]:
-    runtime = import_extra("onnxruntime", "onnx")
-    session = runtime.InferenceSession(data, providers=["CPUExecutionProvider"])
+    session = runtime().InferenceSession(data, providers=["CPUExecutionProvider"])
     return lambda inputs: list(session.run(None, inputs))
