@@ -14,7 +14,7 @@ from trimtab.arrays import Array
 from trimtab.demos import played
 from trimtab.demos.log import Log, Seen, parts_of, shaped
 from trimtab.envs import spaces
-from trimtab.envs.faults import summary
+from trimtab.envs.faults import BadValue, summary
 from trimtab.envs.interface import Interface
 from trimtab.envs.rollouts import Episode
 from trimtab.errors import InputError, import_extra
@@ -33,6 +33,8 @@ def data_folder(path: Path) -> Path | None:
     """The folder with the data, if `path` is a data set, that folder, or a file of it."""
     inside = path.name == METADATA or path.suffix == ".hdf5"
     places = [path.parent] if inside else [path / DATA, path]
+    if path.suffix in (".arrow", ".parquet"):  # each episode has a folder
+        places = [path.parent.parent]
     return next((place for place in places if (place / METADATA).is_file()), None)
 
 
@@ -51,17 +53,39 @@ def read(folder: Path, interface: Interface, check_size: Callable[[int], None]) 
             raise InputError(
                 f"{origin} does not state its spaces. Write it again with a newer Minari."
             )
+        if about.get("data_format") in ("arrow", "parquet"):
+            import_extra("pyarrow", "minari")
         store = storage.read(folder)
         _check_spaces(origin, store, interface)
         check_size(store.total_steps)
         episodes = [e for e in store.get_episodes(range(store.total_episodes)) if len(e["rewards"])]
+        if interface.masked and all(MASK in (episode["infos"] or ()) for episode in episodes):
+            episodes = [e | {"masks": _flat_masks(e, interface)} for e in episodes]
     except InputError:
         raise
+    except BadValue as error:
+        raise InputError(f"In {origin}, {error}.") from None
     except Exception as error:
         raise InputError(f"Minari cannot read {origin}: {summary(error)}.") from None
     if not episodes:
         raise InputError(f"{origin} holds no steps.")
-    return _log(origin, episodes, interface)
+    log = _log(origin, episodes, interface)
+    if store.jpeg_encoding and _has_jpeg(store.observation_space):
+        log.notes.append(
+            f"{origin} keeps its images as JPEG, so they differ from what the policy will see."
+            " For exact ones, collect with jpeg_encoding=False."
+        )
+    return log
+
+
+def _has_jpeg(space: Any) -> bool:
+    is_image = import_extra("minari.dataset.minari_storage", "minari").is_image_space
+    return is_image(space) or any(map(_has_jpeg, _subspaces(space)))
+
+
+def _subspaces(space: Any) -> Iterable[Any]:
+    parts = getattr(space, "spaces", ())
+    return parts.values() if isinstance(parts, dict) else parts
 
 
 def _check_spaces(origin: str, store: Any, interface: Interface) -> None:
@@ -100,8 +124,7 @@ def _log(origin: str, episodes: list[dict[str, Any]], interface: Interface) -> L
         return [shaped(origin, role, part, joined(name, part.pick, *which)) for part in parts]
 
     def seen(rows: slice) -> Seen:
-        masked = interface.masked and all(MASK in (e["infos"] or ()) for e in episodes)
-        masks = joined("infos", _flat_masks, 1, rows) if masked else None
+        masks = joined("masks", np.asarray, 1, rows) if "masks" in episodes[0] else None
         return Seen(leaves("obs", "observations", 1, rows), masks)
 
     last = np.zeros(ends[-1] + 1, bool)
@@ -113,14 +136,21 @@ def _log(origin: str, episodes: list[dict[str, Any]], interface: Interface) -> L
     )
 
 
-def _flat_masks(infos: dict[str, Any]) -> Array:
-    masks = infos[MASK]
-    if isinstance(masks, dict):  # Minari stores a tuple as _index_0, _index_1, ...
-        order = sorted(
-            masks, key=lambda name: (len(name), name) if "_index_" in name else (0, name)
-        )
-        return np.concatenate([_flat_masks({MASK: masks[name]}) for name in order], axis=1)
-    return np.reshape(masks, (len(masks), -1))
+def _flat_masks(episode: dict[str, Any], interface: Interface) -> Array:
+    masks = _nested(episode["infos"][MASK])
+    if isinstance(masks, np.ndarray):
+        return masks.reshape(len(masks), -1)
+    rows = (spaces.row_of(masks, step) for step in range(len(episode["rewards"]) + 1))
+    return np.array([*map(interface.actions.flat_mask, rows)])
+
+
+def _nested(stored: Any) -> Any:
+    """Infos keep a tuple as a dict, whose keys are _index_0, ... in HDF5 and 0, ... in Arrow."""
+    if not isinstance(stored, dict):
+        return stored
+    parts = {key.removeprefix("_index_"): _nested(part) for key, part in stored.items()}
+    places = [str(place) for place in range(len(parts))]
+    return tuple(parts[place] for place in places) if parts.keys() == {*places} else parts
 
 
 def check_free(path: Path) -> None:
@@ -193,7 +223,7 @@ def _check_storable(space: Any) -> None:
                 raise InputError(f"Minari cannot store a space with the key {name!r}. Rename it.")
     if not any(kind.__name__ in (*spaces.KINDS, "Text") for kind in type(space).__mro__):
         raise InputError(f"Minari cannot store the space {space!r:.80}.")
-    for part in parts.values() if isinstance(parts, dict) else parts or ():
+    for part in _subspaces(space):
         _check_storable(part)
 
 

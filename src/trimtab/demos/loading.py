@@ -17,7 +17,8 @@ from trimtab.errors import InputError, did_you_mean
 
 LOGS = (".csv", ".tsv", ".npz")  # the files that are taken from a folder
 COPIES = 3  # as read, as encoded, and on the device
-_UNREADABLE = (".npy", ".pkl", ".pickle", ".pt", ".hdf5", ".h5", ".xls", ".xlsx", ".ods")
+_UNREADABLE = {".npy", ".pkl", ".pickle", ".pt", ".xls", ".xlsx", ".ods"}
+_UNREADABLE |= {".hdf5", ".h5", ".arrow", ".parquet"}  # except as part of a Minari data set
 _KINDS = "a Minari data set (its folder or local id), an .npz or CSV file, or a folder of files"
 
 
