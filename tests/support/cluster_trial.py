@@ -1,16 +1,20 @@
 """Trains on a real Ray cluster and prints what happened. test_cluster.py runs and judges it."""
 
 import json
+import signal
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
 import trimtab
-from support import weights
+from support import stop_at, weights
 from trimtab.training import cluster
+from trimtab.training.bundles import Bundle
 
 ENV = """
 from pathlib import Path
@@ -19,15 +23,16 @@ def make(delay=0.0):
     if Path("travelled").exists() != (__file__ == {original!r}):
         raise RuntimeError("a node used the sender's disk")
     assert (Path(__file__).parent / "table.csv").read_text() == "1,2"
+    assert {home!r} in (None, str(Path.home()))
     return Walk(delay=delay)
 """
 SEEDS = {"algo": "q-learning", "steps": 4000, "env_args": {"delay": 0.0002}, "quiet": True}
 
 
-def write_project():
+def write_project(home):
     plant = Path("plant").absolute()
     plant.mkdir()
-    (plant / "env.py").write_text(ENV.format(original=str(plant / "env.py")))
+    (plant / "env.py").write_text(ENV.format(original=str(plant / "env.py"), home=home))
     (plant / "plant_parts.py").write_text(Path(__file__).with_name("envs.py").read_text())
     (plant / "table.csv").write_text("1,2")
     (plant / "secret.txt").write_text("never read, so never sent")
@@ -37,6 +42,32 @@ def write_project():
 
 def listening():
     return sorted({c.laddr.ip for c in psutil.net_connections("inet") if c.status == "LISTEN"})
+
+
+def with_sent_files(address):
+    """Begin from a run and demonstrations, on a map. The nodes cannot see any of the originals."""
+    Path("given").mkdir()
+    Path("given/map.txt").write_text("S..\n.#G\n")
+    maze = {"env": "trimtab/Maze-v0", "env_args": {"map": "given/map.txt"}}
+    options = SEEDS | maze | {"steps": 500, "compiled": False}
+    demos = trimtab.record(maze["env"], 2, "given/demos", env_args=maze["env_args"])
+    options |= {"init": trimtab.train(out="given/first", **options), "demos": demos, "seeds": 1}
+    local, pack = trimtab.train(out="local-started", **options), Bundle.of
+
+    def pack_and_hide(*args):
+        bundle = pack(*args)
+        Path("given").rename("hidden")
+        return bundle
+
+    with mock.patch.object(Bundle, "of", pack_and_hide):
+        remote = trimtab.train(out="remote-started", ray=address, **options)
+    Path("hidden").rename("given")
+    ours, theirs = (study.runs[0] for study in (local, remote))
+    return {
+        "same_from_sent_files": weights(theirs) == weights(ours),
+        "names_the_originals": "trimtab-sent-" not in (theirs.path / "run.json").read_text(),
+        "left_on_nodes": [*map(str, Path(tempfile.gettempdir()).glob("trimtab-sent-*"))],
+    }
 
 
 def two_nodes(env):
@@ -65,7 +96,10 @@ def two_nodes(env):
                 seen["listening"] = listening()
                 nodes.remove_node(second, allow_graceful=False)
 
-            shared = trimtab.train(env, workers=2, ray=nodes.address, out="workers", **SEEDS)
+            seen |= with_sent_files(nodes.address)
+            workers = {"workers": 2, "ray": nodes.address}
+            trimtab.train(env, out="workers", callback=stop_at(1000), **workers, **SEEDS)
+            shared = trimtab.resume("workers", quiet=True, **workers)
             threading.Thread(target=lose_a_node, daemon=True).start()
             remote = trimtab.train(env, seeds=6, ray=nodes.address, out="remote", **SEEDS)
         finally:
@@ -87,9 +121,12 @@ def ray_local(env):
     return {
         "listening": sorted(set(seen)),
         "steps": run.steps,
+        "kept_sigterm": signal.getsignal(signal.SIGTERM) == signal.SIG_DFL,
+        "uv_uploads": sys.modules["ray"]._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV,
         "trials": [t.state for t in tuned.trials],
     }
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](write_project())))
+    trial = globals()[sys.argv[1]]
+    print(json.dumps(trial(write_project(str(Path.home()) if trial is ray_local else None))))

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -30,8 +31,10 @@ def on_a_cluster(trial):
         assert not os.environ.get("CI"), "CI must be able to make a network namespace"
         pytest.skip("needs unshare and ip, to keep Ray off the network")
     words = [*ISOLATED, sys.executable, "-m", "support.cluster_trial", trial]
-    env = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
-    done = subprocess.run(words, capture_output=True, text=True, timeout=400, env=env)
+    paths = os.pathsep.join(str(ROOT / folder) for folder in ("src", "tests"))
+    with tempfile.TemporaryDirectory() as scratch:  # short, since Ray's sockets lie in it
+        env = os.environ | {"PYTHONPATH": paths, "TMPDIR": scratch}
+        done = subprocess.run(words, capture_output=True, text=True, timeout=400, env=env)
     assert done.returncode == 0, done.stderr[-3000:]
     return json.loads(done.stdout.splitlines()[-1]), done.stderr
 
@@ -40,6 +43,8 @@ def on_a_cluster(trial):
 def test_two_nodes_give_the_local_results_even_if_one_is_lost(tmp_path):
     seen, _ = on_a_cluster("two_nodes")
     assert (seen["same_seeds"], seen["same_with_workers"], seen["failed"]) == (True, True, {})
+    assert (seen["same_from_sent_files"], seen["names_the_originals"]) == (True, True)
+    assert seen["left_on_nodes"] == []
     assert 0 < seen["finished_before_the_loss"] < 6
     assert {"127.0.0.1"} <= set(seen["listening"]) <= LOOPBACK
     assert seen["env"] == f"{tmp_path}/plant/env.py:make"
@@ -50,6 +55,7 @@ def test_ray_local_listens_on_loopback_only():
     seen, told = on_a_cluster("ray_local")
     assert {"127.0.0.1"} <= set(seen["listening"]) <= LOOPBACK
     assert (seen["steps"], seen["trials"]) == (4000, ["complete"] * 3)
+    assert (seen["kept_sigterm"], seen["uv_uploads"]) == (True, False)
     assert "Sending to the cluster: env.py, plant_parts.py, table.csv\n" in told
 
 

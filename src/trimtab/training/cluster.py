@@ -2,12 +2,13 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,16 +16,19 @@ from urllib.parse import urlsplit
 from platformdirs import user_cache_path
 
 from trimtab import __version__
+from trimtab.envs import mirror
 from trimtab.envs.faults import summary
 from trimtab.errors import InputError, RunError, import_extra
 from trimtab.training import worker
 from trimtab.training.bundles import Bundle
 from trimtab.training.helpers import Helper, WorkerDied
-from trimtab.training.plan import Request
+from trimtab.training.request import Request
 
 KNOCK_SECONDS = 3.0
 CONNECT_SECONDS = 20.0
 _LOOPBACK_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+_HOME = ("HOME", "USERPROFILE")
+_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 @contextmanager
@@ -46,16 +50,18 @@ def kept_to_this_machine() -> Iterator[None]:
     if not (home / "ray_bootstrap_config.yaml").exists():
         (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     changes = {_LOOPBACK_SWITCH: "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    # Runs keep the user's own compile cache and trust store.
-    for name, usual in (("XDG_CACHE_HOME", ".cache"), ("XDG_DATA_HOME", ".local/share")):
-        changes[name] = os.environ.get(name) or str(Path.home() / usual)
+    with _environment(changes | dict.fromkeys(_HOME, str(home))), warnings.catch_warnings():
+        # Ray forks only to start a program at once, which JAX's threads do not mind.
+        warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
+        yield
+
+
+@contextmanager
+def _environment(changes: dict[str, str]) -> Iterator[None]:
     before = dict(os.environ)
-    os.environ.update(changes, HOME=str(home), USERPROFILE=str(home))
+    os.environ.update(changes)
     try:
-        with warnings.catch_warnings():
-            # Ray forks only to start a program at once, which JAX's threads do not mind.
-            warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
-            yield
+        yield
     finally:
         os.environ.clear()
         os.environ.update(before)
@@ -86,35 +92,45 @@ def joined(
     address: str, request: Request, read: set[str], send: Sequence[Any], tell: Callable[[str], None]
 ) -> Iterator["Cluster"]:
     """Connect, and say which of the user's files will travel."""
-    bundle = Bundle.of(filter(None, (request.env, request.eval_env)), read, send)
+    sources = [source for source in (request.env, request.eval_env) if source]
+    named = [path for source in sources for path in source.files.values()]
+    bundle = Bundle.of(sources, read, [*send, *named])
     if bundle.files:
         tell(f"Sending to the cluster: {', '.join(Path(name).name for name in bundle.files):.400}")
-    options = {"logging_level": logging.ERROR, "log_to_driver": False}
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield Cluster(sys.modules["ray"], bundle)  # the user's own connection, which stays open
-    elif address == "local":
-        with kept_to_this_machine():
-            ray = import_extra("ray", "ray")
-            try:
-                ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
-                yield Cluster(ray, bundle)
-            finally:
-                ray.shutdown()
-    else:
+        yield Cluster(sys.modules["ray"], bundle, {})  # the user's own connection, which stays open
+        return
+    # Under `uv run`, Ray would upload the whole working folder.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    home = dict.fromkeys(_HOME, str(Path.home())) if address == "local" else {}
+    with ExitStack() as stack:
+        if address == "local":
+            stack.enter_context(kept_to_this_machine())
         ray = import_extra("ray", "ray")
-        _join(ray, address, options)
-        try:
-            yield Cluster(ray, bundle)
-        finally:
-            ray.shutdown()
+        stack.callback(ray.shutdown)
+        if address == "local":
+            _start(ray)
+        else:
+            _join(ray, address)
+        os.environ.update(home)  # only Ray's own processes need another
+        yield Cluster(ray, bundle, home)
 
 
-def _join(ray: Any, address: str, options: dict[str, Any]) -> None:
+def _start(ray: Any) -> None:
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **_QUIET)
+    finally:  # Ray puts in its own for good, which exits with no word of how to resume
+        if handler is not None and signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _join(ray: Any, address: str) -> None:
     problems: list[str] = []
 
     def join() -> None:
         try:
-            ray.init(address, **options)
+            ray.init(address, **_QUIET)
         except Exception as error:
             problems.append(summary(error))
 
@@ -130,7 +146,8 @@ def _join(ray: Any, address: str, options: dict[str, Any]) -> None:
 class _Remote:
     """Runs in a Ray actor, as `worker.main` does in a local process."""
 
-    def __init__(self) -> None:
+    def __init__(self, home: dict[str, str]) -> None:
+        os.environ.update(home)
         self._desk = worker.Desk()
 
     def install(self, version: str, bundle: Bundle) -> tuple[str, Any]:
@@ -142,13 +159,17 @@ class _Remote:
     def execute(self, method: str, args: tuple[Any, ...]) -> tuple[str, Any]:
         return self._desk.execute(method, args)
 
+    def close(self) -> None:
+        self._desk.execute("close", ())
+        mirror.end()  # Ray kills an actor without running its exit handlers
+
     def pulse(self) -> int:
         return self._desk.pulse
 
 
 class Cluster:
-    def __init__(self, ray: Any, bundle: Bundle) -> None:
-        self.ray, self.bundle = ray, ray.put(bundle)
+    def __init__(self, ray: Any, bundle: Bundle, home: dict[str, str]) -> None:
+        self.ray, self.bundle, self.home = ray, ray.put(bundle), home
         # Pulses get a thread of their own, so that they are answered during a long call.
         self.remote = ray.remote(concurrency_groups={"pulse": 1})(_Remote)
 
@@ -164,7 +185,8 @@ class Cluster:
 class _Actor(Helper):
     def __init__(self, cluster: Cluster, cores: float) -> None:
         self._ray, self._pulse = cluster.ray, 0
-        self._actor = cluster.remote.options(num_cpus=cores, scheduling_strategy="SPREAD").remote()
+        placed = cluster.remote.options(num_cpus=cores, scheduling_strategy="SPREAD")
+        self._actor = placed.remote(cluster.home)
         self._installing = self._actor.install.remote(__version__, cluster.bundle)
         self._pending: Any = None
 
@@ -200,7 +222,7 @@ class _Actor(Helper):
         return self._pulse != before
 
     def hang_up(self) -> None:
-        self._pending = self._actor.execute.remote("close", ())
+        self._pending = self._actor.close.remote()
 
     def reap(self) -> None:
         self._ray.wait([self._pending], timeout=worker.GRACE_SECONDS)
