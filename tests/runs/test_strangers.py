@@ -81,3 +81,32 @@ def test_what_a_run_began_with_is_read_only_for_who_trained_it(train, later, opt
         trimtab.resume("study", quiet=True)
     assert train(*LAKE, config=run.path, **began)
     assert trimtab.resume(run.path, 400, quiet=True).exact
+
+
+def test_a_folder_given_as_a_config_names_only_files_that_this_user_trained_on(train, later):
+    Path("map.txt").write_text("S.G\n")
+    maze = "trimtab/Maze-v0", "q-learning", 200
+    run = train(*maze, env_args={"map": "map.txt"}, **PYTHON)
+    settings = run.path / folder.SETTINGS
+    later(stranger=False)
+    assert train(*maze, config=run.path).manifest.env.args == run.manifest.env.args
+    original = settings.read_text()
+    settings.write_text(original.replace("map.txt", "private.txt"))
+    with pytest.raises(trimtab.InputError, match=r"not trained by you.*private\.txt"):
+        train(*maze, config=run.path)
+    settings.write_text(original)
+    later(stranger=True)
+    with pytest.raises(trimtab.InputError, match=r"not trained by you.*map\.txt.*settings\.json"):
+        train(*maze, config=run.path)
+    (run.path / folder.MANIFEST).unlink()
+    with pytest.raises(trimtab.InputError, match="not trained by you"):
+        train(*maze, config=run.path)
+    assert train(*maze, config=settings)
+
+
+def test_mujoco_parses_no_model_that_a_strangers_run_names(train, later):
+    manifest = train(*LAKE, **PYTHON).manifest
+    later(stranger=True)
+    manifest.env.name, manifest.env.args = "Hopper-v5", repr({"xml_file": "./private.xml"})
+    with pytest.raises(trimtab.InputError, match=r"not trained by you.*private\.xml"):
+        trust.source_of(manifest, scoring=True)

@@ -33,8 +33,10 @@ class Record:
                 (path / name).parent.mkdir(exist_ok=True)
                 file = self._files[name] = (path / name).open("a+b", buffering=0)
                 length = self._whole_length(name, lengths.get(name, 0))
+                file.seek(length)
+                kept = tensorboard.withdrawn(file.read()) if name == _EVENTS else b""
                 file.truncate(length)
-            self._append(name, b"" if length else header)
+            self._append(name, kept if length else header)
 
     def _whole_length(self, name: str, expected: int) -> int:
         file = self._files[name]
