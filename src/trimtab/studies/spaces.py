@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import ceil, floor, isfinite
 from typing import Any, Literal
 
 from trimtab.errors import InputError
@@ -109,7 +110,7 @@ def _parse_range(algo: str, name: str, given: Any) -> Range | Choice:
         return Choice(values_of(name, given))
     padded: list[Any] = [*parts, None, None]
     low, high, *scale = padded[: max(2, len(parts))]
-    numbers = all(type(bound) in (int, float) for bound in (low, high))
+    numbers = all(type(bound) in (int, float) and isfinite(bound) for bound in (low, high))
     if (
         not numbers
         or not low < high
@@ -123,9 +124,13 @@ def _parse_range(algo: str, name: str, given: Any) -> Range | Choice:
     field = ALGORITHMS[algo].model_fields.get(name)
     kinds = re.findall(r"\b(int|float)\b", str(field.annotation) if field else "")
     whole = set(kinds) == {"int"}
+    if whole:
+        low, high = ceil(low), floor(high)
+        if low > high:
+            raise InputError(f"{name} takes whole numbers, and its range {given!r} holds none.")
     wide = low > 0 and high / low >= 30
     kind: Any = scale[0] if scale else "log" if wide else "linear"
-    return Range(int(low), int(high), kind, True) if whole else Range(low, high, kind)
+    return Range(low, high, kind, whole)
 
 
 def values_of(name: str, given: Any) -> tuple[Any, ...]:

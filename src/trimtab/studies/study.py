@@ -22,7 +22,8 @@ from trimtab.studies.executors import Executor, Spread
 from trimtab.studies.tasks import Failure, Task
 from trimtab.studies.venue import Venue
 from trimtab.training import bundles, cluster, helpers
-from trimtab.training.plan import Plan, Request, new_plan, objects_of
+from trimtab.training.plan import Plan, new_plan
+from trimtab.training.request import Request
 
 
 class Observer(Protocol):
@@ -51,15 +52,16 @@ class Study:
         self.manifest.result = result
         self.save()
 
+    def task(self, request: Request, seed: int, until: float = 1.0) -> Task:
+        cpu_only = all(plan.manifest.device == "cpu" for plan in self.plans)
+        return Task(replace(request, seed=seed), until, self.callback, cpu_only)
+
     def train(
         self, groups: dict[str, Request], seeds: Sequence[int]
     ) -> dict[str, dict[Path, Failure | None]]:
         """Train each group's seeds in the folder of its name, skipping runs that are finished."""
         runs = {
-            self.path / name / f"seed-{seed}": (
-                name,
-                Task(replace(request, seed=seed), callback=self.callback),
-            )
+            self.path / name / f"seed-{seed}": (name, self.task(request, seed))
             for seed in seeds
             for name, request in groups.items()
         }
@@ -116,7 +118,7 @@ def opened(
     call = repr(
         {"algo": first.algo, "steps": first.steps, "seed": first.seed} | fixed | first.named
     )
-    objects = objects_of(first)._replace(env=first.env)
+    objects = first.objects._replace(env=first.env)
     asked = StudyManifest(
         id=uuid.uuid4().hex,
         kind=kind,
@@ -133,9 +135,8 @@ def opened(
         executor: Executor | None = None
         slots = min(venue.jobs or helpers.usable_cores(), most_tasks)
         can_send = not (first.env.is_instance or venue.callback)
-        if (
-            venue.jobs != 1 and can_send and not venue.ray
-        ):  # they load JAX while the requests are checked
+        if venue.jobs != 1 and can_send and not venue.ray:
+            # They load JAX while the requests are checked.
             executor = stack.enter_context(
                 closing(Spread(helpers.Process, slots, shares_disk=True))
             )

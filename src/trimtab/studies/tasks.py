@@ -10,9 +10,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trimtab import devices
 from trimtab.errors import TrimtabError
 from trimtab.runs import files, folder, snapshots, trust
 from trimtab.training import host, plan
+from trimtab.training.request import Request
 from trimtab.training.worker import GRACE_SECONDS
 
 
@@ -20,9 +22,10 @@ from trimtab.training.worker import GRACE_SECONDS
 class Task:
     """Train a run to its end, or to a share of its budget. One that has begun goes on."""
 
-    request: plan.Request
+    request: Request
     until: float = 1.0
     callback: Callable[[dict[str, float]], Any] | None = None
+    cpu_only: bool = False  # its study has no use for a GPU
 
 
 class Failure(NamedTuple):
@@ -40,22 +43,19 @@ def is_finished(path: Path) -> bool:
 def perform(task: Task, path: Path) -> Failure | None:
     from trimtab.training.session import Session, Silent
 
-    request = task.request
+    def session(planned: plan.Plan) -> Session:
+        return Session(planned, Silent(), task.callback, task.request.workers, task.until)
+
     try:
         with warnings.catch_warnings(action="ignore", category=snapshots.DamageWarning):
             _wait_for_lock(path)
             if is_finished(path):
                 return None
             if folder.holds_run(path):
-                objects = plan.objects_of(request)
-                resumed = plan.resumed_plan(snapshots.manifest_of(path), objects)
-                Session(resumed, Silent(), task.callback, request.workers, task.until).resume(
-                    path, None
-                )
+                resumed = plan.resumed_plan(snapshots.manifest_of(path), task.request.objects)
+                session(resumed).resume(path, None)
             else:
-                Session(
-                    plan.new_plan(request), Silent(), task.callback, request.workers, task.until
-                ).start(path)
+                session(plan.new_plan(task.request)).start(path)
     except TrimtabError as error:
         # Its advice on resuming is for a single run.
         return Failure(str(error).split("\nThe checkpoint of step")[0], error.user_traceback)
@@ -82,7 +82,10 @@ class Runner:
         return host.pulse()
 
     def in_place(self, pickled: bytes, path: Path) -> Failure | None:
-        return perform(pickle.loads(pickled), path)
+        task = pickle.loads(pickled)
+        if task.cpu_only:
+            devices.hide_gpus()
+        return perform(task, path)
 
     def by_copy(
         self, pickled: bytes, contents: dict[str, bytes]
@@ -90,7 +93,7 @@ class Runner:
         """For a machine that shares no disk: the run's folder travels there and back."""
         with tempfile.TemporaryDirectory() as scratch:
             unpack(contents, Path(scratch))
-            return perform(pickle.loads(pickled), Path(scratch)), pack(Path(scratch))
+            return self.in_place(pickled, Path(scratch)), pack(Path(scratch))
 
     def close(self) -> None:
         """Each task has cleaned up after itself."""
@@ -116,4 +119,4 @@ def unpack(contents: dict[str, bytes], path: Path) -> None:
 def adopt(task: Task, path: Path) -> None:
     """A run that another process or machine trained for this user is theirs to open."""
     if folder.holds_run(path):
-        trust.remember(snapshots.for_policy(path).manifest, plan.objects_of(task.request))
+        trust.remember(snapshots.for_policy(path).manifest, task.request.objects)
