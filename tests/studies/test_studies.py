@@ -84,7 +84,10 @@ def test_compare_reads_folders_of_runs_and_single_runs(train, tmp_path):
     assert trimtab.compare(good, bad, quiet=True).winner == str(good.path)
     loose = trimtab.compare([*good.runs, *bad.runs, good.runs[0]], out="page.html", quiet=True)
     assert (loose.winner, len(loose.variants[0].scores)) == ("learning_rate=0.3", 4)
-    assert (tmp_path / "page.html").exists()
+    assert trimtab.compare(good, bad, out="page.html", quiet=True).report == "page.html"
+    (tmp_path / "page.html").write_text("mine")
+    with pytest.raises(trimtab.InputError, match="left untouched"):
+        trimtab.compare(good, bad, out="page.html", quiet=True)
     assert trimtab.compare(good.runs[0], bad.runs[0], quiet=True).verdict.startswith(
         "no clear difference"
     )

@@ -45,8 +45,9 @@ def test_a_report_has_findings_first_and_every_chart(lost):
 
 def test_a_report_overwrites_only_its_own_kind(lost):
     Path("report.html").write_text("mine")
-    with pytest.raises(trimtab.InputError, match="left as it is"):
-        trimtab.report(lost, hostile_run())
+    for runs, out in (([lost, hostile_run()], None), ([lost], "report.html")):
+        with pytest.raises(trimtab.InputError, match="left untouched"):
+            trimtab.report(runs, out=out)
     with pytest.raises(trimtab.InputError, match=r"\.html"):
         trimtab.report(lost, out=lost.path / "run.json")
     assert Path("report.html").read_text() == "mine"

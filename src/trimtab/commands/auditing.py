@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +34,12 @@ def audit(
     algo: str | None = None,
     steps: int | float | None = None,
     seed: int | None = None,
-    out: str | PathLike[str] | None = None,
+    out: options.Place | None = None,
     env_args: dict[str, Any] | None = None,
     randomize: Mapping[str, Any] | None = None,
     features: Any = None,
     baseline: Any = None,
-    config: str | PathLike[str] | None = None,
+    config: options.Place | None = None,
     workers: int | None = None,
     network: Callable[..., Any] | None = None,
     quiet: bool = False,

@@ -1,12 +1,13 @@
 """`compare`."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from trimtab.commands import options
+from trimtab.commands import options, outputs
+from trimtab.commands.shared import Shared
 from trimtab.errors import InputError
 from trimtab.runs import folder, snapshots
 from trimtab.runs.studies import Comparison
@@ -23,15 +24,6 @@ def compare(
     variants: Sequence[str | Mapping[str, Any]] = (),
     seeds: int = 5,
     which: Literal["last", "best"] = "last",
-    out: options.Place | None = None,
-    env_args: dict[str, Any] | None = None,
-    eval_env: Any = None,
-    config: options.Place | None = None,
-    jobs: int | None = None,
-    ray: str | None = None,
-    send: Sequence[options.Place] = (),
-    network: Callable[..., Any] | None = None,
-    quiet: bool = False,
     **settings: Any,
 ) -> Comparison:
     """Say which variant is better, and how surely.
@@ -42,9 +34,11 @@ def compare(
     picking the best hides no collapse.
     """
     snapshots.check_which(which)
-    display, venue = StudyDisplay(quiet), options.venue(out, jobs, ray, send, None)
+    shared = Shared.taken_from(settings)
+    display, venue = StudyDisplay(shared.quiet), shared.venue()
     if not variants:
-        result = _compare_existing(targets, which, venue.out, settings or env_args or config)
+        for_training = settings or shared.env_args or shared.config
+        result = _compare_existing(targets, which, venue.out, for_training)
         display.comparison(result)
         return result
     if len(targets) != 1 or isinstance(variants, str) or len(variants) < 2:
@@ -52,8 +46,8 @@ def compare(
             'Give one ENV and at least two variants. "defaults" is one with no change.'
         )
 
-    given = options.merged(config, settings)
-    base = options.request(targets[0], given, env_args, eval_env, network)
+    given = options.merged(shared.config, settings)
+    base = shared.request(targets[0], given)
     changes = [_parse_variant(variant) for variant in variants]
     names = _distinct(
         [
@@ -85,7 +79,7 @@ def compare(
             given | {"env_args": None, "randomize": None} | own,
             args,
             base.eval_env,
-            network,
+            base.network,
         )
         groups[f"{number}-{re.sub(r'[^A-Za-z0-9.=]+', '-', name)[:60]}".rstrip("-.")] = (
             study.only_compared(request)
@@ -112,7 +106,7 @@ def compare(
         ]
         result = summaries.comparison(found, which)
         result.study, result.report = str(opened.path), str(opened.path / folder.REPORT)
-        pages.write(opened.path / folder.REPORT, pages.comparison(base.env.label, result))
+        outputs.write_page(opened.path / folder.REPORT, pages.comparison(base.env.label, result))
         opened.finish(result.as_json())
     display.comparison(result)
     return result
@@ -152,7 +146,7 @@ def _compare_existing(
     if out:
         report = out if out.suffix == ".html" else out / "comparison.html"
         label = folder.read_manifest(Path(result.variants[0].runs[0])).env.label
-        folder.create(report.parent, "")
-        pages.write(report, pages.comparison(label, result))
+        outputs.check_replaceable(report, pages.MARK, "an earlier comparison")
+        outputs.write_page(report, pages.comparison(label, result))
         result.report = str(report)
     return result

@@ -1,10 +1,9 @@
 """`evaluate` and `play`: a saved policy in its real environment."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from os import PathLike
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from gymnasium.error import DependencyNotInstalled
 
@@ -14,11 +13,13 @@ from trimtab.envs.faults import Fault
 from trimtab.envs.setup import Setup
 from trimtab.envs.steering import Objective
 from trimtab.errors import InputError, RunError, install_hint
-from trimtab.runs import folder, snapshots, trust
-from trimtab.runs.manifest import Evaluation
+from trimtab.runs import files, folder, snapshots, trust
+from trimtab.runs.manifest import Evaluation, Manifest
 from trimtab.runs.policy import Policy, from_snapshot
 from trimtab.settings.resolve import whole_number
-from trimtab.training import baselines, host, plan
+from trimtab.studies.matches import Court, Match
+from trimtab.training import baselines, host, setups
+from trimtab.training.episodes import Played
 from trimtab.views.screens import Gif, Window
 
 MAX_EPISODES = 1_000_000
@@ -42,7 +43,7 @@ class Score(Evaluation):
 
 
 def evaluate(
-    run: str | PathLike[str],
+    run: options.Place,
     episodes: int = 50,
     *,
     which: Which = "best",
@@ -52,33 +53,37 @@ def evaluate(
     network: Callable[..., Any] | None = None,
     objective: str | None = None,
     baseline: Any = None,
+    workers: int | None = None,
 ) -> Score:
     """Score a run's policy on the episodes with seeds `seed`, `seed + 1`, and so on.
 
     By default they begin as the run's own score did. `objective` and `baseline` are as for
-    `train`; the default is the run's objective, and a task's own baselines.
+    `train`; the default is the run's objective, and a task's own baselines. `workers` processes
+    play, by default as many as pay.
     """
-    path, policy, setup = opened(run, which, env, env_args, network)
+    path = folder.existing(run)
+    manifest, policy, setup = opened(path, which, env, env_args, network)
     numbers, given = episode_seeds(seed, episodes, setup), options.baselines(baseline)
-    text = snapshots.manifest_of_policy(path).objective if objective is None else objective
+    text, count = manifest.objective if objective is None else objective, options.workers(workers)
     wanted = None if text is None else Objective.parse(text)
-    with built(setup, min(len(numbers), host.SCORING_ENVS), None) as envs:
-        rivals = baselines.chosen(setup, envs[0], given)
-        played = host.play(setup.pool(envs), policy.actor, policy.weights, numbers, lambda: None)
-        evaluation = played.evaluation(wanted)
-        if wanted and objective is not None:
-            wanted.require_among(
-                list(evaluation.info), f"the info of {setup.source.label} when an episode ended"
-            )
-        for rival in rivals:
-            theirs = baselines.play(setup, envs[0], rival, numbers)
-            evaluation.baselines.append(baselines.beside(played, theirs, rival, wanted))
+    match = Match("", setup, policy, numbers, manifest.step_seconds[0])
+    with closing(Court()) as court:
+        rivals = baselines.chosen(setup, court.envs(match)[0], given)
+        matches = [match, *(match._replace(label=r.label, player=r) for r in rivals)]
+        with closing(court.play_all(matches, count)) as results:
+            played = next(results)
+            evaluation = played.evaluation(wanted)
+            if wanted and objective is not None:
+                where = f"the info of {setup.source.label} when an episode ended"
+                wanted.require_among(list(evaluation.info), where)
+            for rival, theirs in zip(rivals, results, strict=True):
+                evaluation.baselines.append(baselines.beside(played, theirs, rival, wanted))
     return Score(**dict(evaluation), run=str(path), which=which)
 
 
 def play(
-    run: str | PathLike[str],
-    gif: str | PathLike[str] | None = None,
+    run: options.Place,
+    gif: options.Place | None = None,
     episodes: int = 1,
     *,
     which: Which = "best",
@@ -88,21 +93,39 @@ def play(
     network: Callable[..., Any] | None = None,
 ) -> Score:
     """Show a run's policy acting: in a window, or in the file `gif`."""
-    path, policy, setup = opened(run, which, env, env_args, network)
+    path = folder.existing(run)
+    _, policy, setup = opened(path, which, env, env_args, network)
     numbers = episode_seeds(seed, episodes, setup)
-    screen = Window(setup.source.label) if gif is None else Gif(Path(gif).expanduser())
+    if gif is None:
+        played = show(policy, setup, numbers, Window(setup.source.label))
+    else:
+        screen, file = Gif(), _gif_file(gif)
+        played = show(policy, setup, numbers, screen)
+        files.write_atomically(file, screen.data())
+    return Score(
+        **dict(played.evaluation()), run=str(path), which=which, gif=str(gif) if gif else None
+    )
+
+
+def _gif_file(gif: options.Place) -> Path:
+    file = Path(gif).expanduser()
+    if file.suffix.lower() != ".gif" or not file.parent.is_dir() or file.is_dir():
+        raise InputError(
+            f"--gif takes a file name that ends in .gif, in a folder that exists, not {file}."
+        )
+    return file
+
+
+def show(policy: Policy, setup: Setup, numbers: range, screen: Gif | Window) -> Played:
     with built(setup, 1, "rgb_array") as envs, screen:
         screen.fps = getattr(envs[0], "metadata", {}).get("render_fps") or 30
-        played = host.play(
+        return host.play(
             setup.pool(envs),
             policy.actor,
             policy.weights,
             numbers,
             lambda: screen.show(lambda: _picture(envs[0], setup.source.label)),
         )
-    return Score(
-        **dict(played.evaluation()), run=str(path), which=which, gif=str(gif) if gif else None
-    )
 
 
 def _picture(env: Any, label: str) -> Any:
@@ -130,24 +153,29 @@ def episode_seeds(seed: Any, episodes: Any, setup: Setup) -> range:
     return range(first, first + count)
 
 
+class Opened(NamedTuple):
+    manifest: Manifest
+    policy: Policy
+    setup: Setup
+
+
 def opened(
     run: Any,
     which: str,
     env: Any,
     env_args: dict[str, Any] | None,
     network: Callable[..., Any] | None,
-) -> tuple[Path, Policy, Setup]:
-    path = folder.existing(run)
-    snapshot = snapshots.for_policy(path)
+) -> Opened:
+    snapshot = snapshots.for_policy(folder.existing(run))
     manifest = snapshot.manifest
     policy = from_snapshot(snapshot, which, network or trust.session_network(manifest))
     source = trust.source_of(manifest, scoring=True, env=env, env_args=env_args)
     record = manifest.eval_env or manifest.env
-    setup = plan.saved_setup(record, source, policy.actor.interface)
+    setup = setups.saved_setup(record, source, policy.actor.interface)
     if source.label != record.label or (env_args or {}).keys() - {*record.unsaved_args}:
-        how = plan.saved_settings(manifest), manifest.steps, manifest.seed
-        setup, _ = plan.fitting_setup(source, policy.actor.interface, *how)
-    return path, policy, setup
+        how = setups.saved_settings(manifest), manifest.steps, manifest.seed
+        setup, _ = setups.fitting_setup(source, policy.actor.interface, *how)
+    return Opened(manifest, policy, setup)
 
 
 @contextmanager

@@ -30,6 +30,10 @@ def check_replaceable(file: Path, mark: str, kind: str) -> None:
         )
 
 
+def write_page(file: Path, page: str) -> None:
+    write(file, page.encode(errors="replace"))
+
+
 def write(file: Path, data: bytes) -> None:
     with files.writing(file):
         file.parent.mkdir(parents=True, exist_ok=True)

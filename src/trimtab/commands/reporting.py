@@ -1,21 +1,22 @@
 """`report` and `watch`."""
 
 import sys
-import tempfile
 import threading
 import webbrowser
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from trimtab.commands import outputs
 from trimtab.diagnosis import folders, reading
 from trimtab.errors import InputError, TrimtabError
 from trimtab.runs import folder
 from trimtab.runs.findings import Finding
 from trimtab.runs.studies import Result
 from trimtab.settings.resolve import whole_number
-from trimtab.views import charts, live
+from trimtab.views import live
 from trimtab.views import report as view
+from trimtab.views.screens import Gif
 
 MAX_RUNS = 32
 GIF_BYTES, GIF_SECONDS = 2_500_000, 10
@@ -43,16 +44,14 @@ def report(
     """
     places = _places(runs)
     is_own = len(places) == 1 and folder.holds_run(places[0])
-    file = Path(out).expanduser() if out else Path(places[0] if is_own else "", folder.REPORT)
+    file = outputs.path_of(out) if out else Path(places[0] if is_own else "", folder.REPORT)
     file = file / folder.REPORT if file.is_dir() else file
     if file.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out takes a file name that ends in .html, not {file}.")
-    if file.exists() and not out and not view.is_ours(file):
-        raise InputError(f"{file} is not a report of runs, and is left as it is. Give --out FILE.")
+    outputs.check_replaceable(file, view.MARK, "an earlier report of runs")
     shown = [view.Shown.of(reading.read(place)) for place in places]
     motion = _motion(places[0], env) if gif and folder.holds_run(places[0]) else None
-    folder.create(file.parent, "")
-    charts.write(file, view.page(shown, motion))
+    outputs.write_page(file, view.page(shown, motion))
     findings = [finding for each in shown for finding in each.diagnosis.findings]
     return Report(report=str(file), runs=list(map(str, places)), findings=findings)
 
@@ -77,16 +76,17 @@ def _motion(path: Path, env: Any) -> bytes | str | None:
         return "the environment was given as an instance, and may be a real one"
     if played and played.mean_length * manifest.step_seconds[0] > GIF_SECONDS:
         return "an episode takes too long; `trimtab play` shows one"
-    from trimtab.commands.evaluation import play
+    from trimtab.commands import evaluation
 
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            play(path, file := Path(scratch, "policy.gif"), env=env)
-        except TrimtabError as error:
-            if env is not None:
-                raise
-            return str(error).rstrip(".")
-        return view.lighter(file.read_bytes(), GIF_BYTES)
+    try:
+        _, policy, setup = evaluation.opened(path, "best", env, None, None)
+        screen = Gif(GIF_BYTES)
+        evaluation.show(policy, setup, evaluation.episode_seeds(None, 1, setup), screen)
+    except TrimtabError as error:
+        if env is not None:
+            raise
+        return str(error).rstrip(".")
+    return screen.data()
 
 
 def watch(

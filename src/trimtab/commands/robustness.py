@@ -1,9 +1,9 @@
 """`robustness`: policies scored while the world's arguments change."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import product
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,14 +18,15 @@ from trimtab.envs.setup import Setup
 from trimtab.envs.source import EnvSource
 from trimtab.envs.steering import Objective
 from trimtab.errors import InputError
-from trimtab.runs import folder, snapshots, trust
+from trimtab.runs import folder, trust
 from trimtab.runs.manifest import Manifest
 from trimtab.runs.policy import Policy
 from trimtab.runs.robustness import Cell, Measure, Number, Robustness, Subject
 from trimtab.settings import spelling
 from trimtab.settings.resolve import whole_number
-from trimtab.studies import breakage, grids
-from trimtab.training import baselines, plan
+from trimtab.studies import breakage
+from trimtab.studies.matches import Court, Match
+from trimtab.training import baselines, setups
 from trimtab.training.episodes import Played
 from trimtab.views import heat_maps
 
@@ -48,7 +49,7 @@ def robustness(
     points: int | None = None,
     episodes: int = 50,
     tolerance: float = 0.1,
-    out: str | PathLike[str] | None = None,
+    out: options.Place | None = None,
     which: Which = "best",
     seed: int = 0,
     env: Any = None,
@@ -95,11 +96,10 @@ def robustness(
     rivals, count = options.baselines(baseline), options.workers(workers)
 
     homes = [evaluation.opened(path, which, env, fixed, network) for path in paths]
-    axes = {name: _axis(name, text, points, homes[0][2].source) for name, text in wanted.items()}
+    axes = {name: _axis(name, text, points, homes[0].setup.source) for name, text in wanted.items()}
     cells = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     entrants = []
-    for name, (path, policy, setup) in zip(_names(paths), homes, strict=True):
-        manifest = snapshots.for_policy(path).manifest
+    for name, (manifest, policy, setup) in zip(_names(paths), homes, strict=True):
         entrants.append(_Entrant(name, manifest, policy, setup, _fit(setup, manifest, cells)))
     first = entrants[0]
     with evaluation.built(first.reference, 1, None) as envs:
@@ -109,14 +109,19 @@ def robustness(
     numbers = evaluation.episode_seeds(seed, episodes, first.reference)
     matches = []
     for each in entrants:
-        matches.append(grids.Match(each.name, each.reference, each.player, numbers))
+        home = Match(each.name, each.reference, each.player, numbers, each.manifest.step_seconds[0])
+        matches.append(home)
         for cell in cells:
             label = f"{each.name} at {heat_maps.spelled(cell)}"
-            matches.append(grids.Match(label, _pinned(each.varied, cell), each.player, numbers))
+            matches.append(home._replace(label=label, setup=_pinned(each.varied, cell)))
     played, text = list[Played](), objective or first.manifest.objective
     goal = None if text is None else Objective.parse(text)
-    with heat_maps.counting(len(matches), quiet) as advance:
-        for result in grids.play_all(matches, count):
+    with (
+        heat_maps.counting(len(matches), quiet) as advance,
+        closing(Court()) as court,
+        closing(court.play_all(matches, count)) as results,
+    ):
+        for result in results:
             if goal and objective and not played:
                 goal.require_among(list(result.evaluation().info), "info when an episode ended")
             played.append(result)
@@ -148,7 +153,7 @@ def robustness(
         )
     for subject, path in zip(found.policies, paths, strict=False):
         subject.run = str(path)
-    outputs.write(page, heat_maps.page(found).encode(errors="replace"))
+    outputs.write_page(page, heat_maps.page(found))
     return found
 
 
@@ -208,14 +213,14 @@ def _fit(setup: Setup, manifest: Manifest, cells: list[dict[str, Number]]) -> Se
     """Try the far corners, where episodes may run longer or draw on other generators."""
     traits = setup.traits
     for cell in (cells[0], cells[-1]):
-        how = plan.saved_settings(manifest), manifest.steps, manifest.seed
+        how = setups.saved_settings(manifest), manifest.steps, manifest.seed
         try:
-            tried = plan.fitting_setup(_pinned(setup, cell).source, setup.interface, *how)[0].traits
+            corner, _ = setups.fitting_setup(_pinned(setup, cell).source, setup.interface, *how)
         except InputError as error:
             message = f"Cannot vary as far as {heat_maps.spelled(cell)}. {error}"
             raise InputError(message, error.user_traceback) from error.__cause__
-        drawn = tuple(sorted({*traits.global_random, *tried.global_random}))
-        traits = replace(traits, limit=max(traits.limit, tried.limit), global_random=drawn)
+        drawn = tuple(sorted({*traits.global_random, *corner.traits.global_random}))
+        traits = replace(traits, limit=max(traits.limit, corner.traits.limit), global_random=drawn)
     return replace(setup, traits=traits)
 
 

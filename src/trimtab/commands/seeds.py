@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trimtab.commands import options
+from trimtab.commands import options, outputs
 from trimtab.commands.results import Run
 from trimtab.runs import folder
 from trimtab.runs.findings import Finding
@@ -15,7 +15,7 @@ from trimtab.runs.manifest import Evaluation
 from trimtab.runs.studies import Variant
 from trimtab.studies import study, summaries
 from trimtab.studies.venue import Venue
-from trimtab.training.plan import Request
+from trimtab.training.request import Request
 from trimtab.views import pages
 from trimtab.views.progress import print_table
 from trimtab.views.studies import StudyDisplay
@@ -94,7 +94,7 @@ def train_seeds(request: Request, count: Any, venue: Venue, quiet: bool) -> Seed
             Run.of(path, folder.read_manifest(path), network=request.network)
             for path in map(Path, best.runs)
         ]
-        pages.write(opened.path / folder.REPORT, pages.seeds(request.env.label, best))
+        outputs.write_page(opened.path / folder.REPORT, pages.seeds(request.env.label, best))
         opened.finish(best.model_dump())
     display.seeds(best, last, opened.path, opened.path / folder.REPORT)
     result = Seeds(opened.path, runs, best, last)

@@ -1,20 +1,21 @@
 """`tune`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from math import inf, prod
 from typing import Any
 
 import yaml
 
-from trimtab.commands import options
+from trimtab.commands import options, outputs
+from trimtab.commands.shared import Shared
 from trimtab.errors import InputError, RunError, import_extra
 from trimtab.runs import files, folder, trust
 from trimtab.runs.studies import Best, Tuning
 from trimtab.settings import resolve, spelling
 from trimtab.studies import spaces, study, summaries
 from trimtab.studies.search import Search
-from trimtab.training.plan import Request
+from trimtab.training.request import Request
 from trimtab.views import pages
 from trimtab.views.studies import StudyDisplay
 
@@ -33,15 +34,6 @@ def tune(
     seeds: int = 5,
     trial_seeds: int | None = None,
     prune: bool = True,
-    out: options.Place | None = None,
-    env_args: dict[str, Any] | None = None,
-    eval_env: Any = None,
-    config: options.Place | None = None,
-    jobs: int | None = None,
-    ray: str | None = None,
-    send: Sequence[options.Place] = (),
-    network: Callable[..., Any] | None = None,
-    quiet: bool = False,
     **settings: Any,
 ) -> Tuning:
     """Search settings, confirm the winner on fresh seeds, and write it as a config.
@@ -56,17 +48,16 @@ def tune(
         grid: For each setting a list of values. Every combination is tried.
         seeds: How many fresh seeds confirm the winner.
         trial_seeds: How many seeds each trial trains. The default is 1, or 3 in a grid.
-        prune: Stop a trial that is below the median at a quarter or a half of its budget.
+        prune: Stop a trial that lags behind the finished ones at a quarter or half of its budget.
     """
     import_extra("optuna", "tune")
     if ranges and grid:
         raise InputError("Give ranges or a grid, not both.")
-    venue, display = options.venue(out, jobs, ray, send, None), StudyDisplay(quiet)
+    shared = Shared.taken_from(settings)
+    venue, display = shared.venue(), StudyDisplay(shared.quiet)
     fixed = spelling.canonical(settings)
-    from_file = options.from_config(config, fixed)
-    start = study.only_compared(
-        options.request(env, from_file | fixed, env_args, eval_env, network)
-    )
+    from_file = options.from_config(shared.config, fixed)
+    start = study.only_compared(shared.request(env, from_file | fixed))
     fixed = {name: value for name, value in start.given.items() if name in fixed}
     asked = {spelling.setting_name(k): spelling.plain(v) for k, v in (grid or ranges or {}).items()}
     space, start, first = _space(start, fixed, asked, bool(grid))
@@ -185,6 +176,6 @@ def _confirm(
         grid={name: each.as_given() for name, each in grid.items()} if grid else None,
         report=str(opened.path / folder.REPORT),
     )
-    pages.write(opened.path / folder.REPORT, pages.tuning(start.env.label, result))
+    outputs.write_page(opened.path / folder.REPORT, pages.tuning(start.env.label, result))
     opened.finish(result.model_dump(mode="json", exclude={"trials"}))
     return result

@@ -12,7 +12,7 @@ from trimtab.runs.manifest import Manifest
 from trimtab.runs.studies import Comparison, Curve, Pair, Variant
 from trimtab.studies import statistics, study
 from trimtab.studies.tasks import Failure
-from trimtab.training.plan import saved_settings
+from trimtab.training.setups import saved_settings
 
 CURVE_POINTS = 60
 

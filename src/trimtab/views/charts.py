@@ -2,11 +2,10 @@
 
 import html
 from functools import cache
-from importlib.resources import files as package_files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from trimtab.runs import files
 from trimtab.views.summary import number
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers
@@ -60,7 +59,10 @@ def heat_map(
 
 
 def library() -> str:
-    return package_files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
+    """Plotly's JavaScript. Its Python package is only where that is kept, and is slow to import."""
+    spec = find_spec("plotly")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).with_name("package_data").joinpath("plotly.min.js").read_text("utf-8")
 
 
 @cache
@@ -75,7 +77,3 @@ def _templates() -> Any:
 def render(template: str, **shown: Any) -> str:
     """Fill in one of this package's templates. Those that extend base.html need a `title`."""
     return str(_templates().get_template(template).render(**shown))
-
-
-def write(path: Path, page: str) -> None:
-    files.write_atomically(path, page.encode(errors="replace"))

@@ -7,8 +7,9 @@ import numpy as np
 from trimtab.runs.studies import Comparison, Tuning, Variant
 from trimtab.views import charts, studies
 from trimtab.views.charts import Figure, Trace, colour, figure, text, titled
-from trimtab.views.charts import write as write
 from trimtab.views.summary import number
+
+MARK = "<!-- trimtab study -->"
 
 
 def _curves(variants: list[Variant]) -> Figure:
@@ -78,7 +79,7 @@ def _page(
 ) -> str:
     shown = {"title": title, "lead": lead, "variants": variants, "studies": studies}
     figures = [*figures, _scores(variants), _curves(variants)]
-    return charts.render("study.html", figures=figures, **shown, **more)
+    return charts.render("study.html", figures=figures, mark=MARK, **shown, **more)
 
 
 def seeds(env: str, variant: Variant) -> str:

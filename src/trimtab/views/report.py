@@ -2,9 +2,7 @@
 
 import base64
 import html
-import io
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from trimtab.diagnosis import doctor
@@ -16,7 +14,7 @@ from trimtab.views.reference import spelled
 
 FRAME = 'style="width: 100%; height: 900px; border: 0; background: white"'
 MOST_DISTRIBUTIONS = 4  # runs
-_MARK = b"trimtab-run-report"  # in report.html's style
+MARK = "trimtab-run-report"  # in report.html's style
 
 
 class Shown(NamedTuple):
@@ -44,24 +42,6 @@ def body(shown: list[Shown]) -> str:
 def framed(whole: str) -> str:
     """For a notebook, whose own page must stay apart from this one."""
     return f'<iframe sandbox="allow-scripts" {FRAME} srcdoc="{html.escape(whole)}"></iframe>'
-
-
-def is_ours(file: Path) -> bool:
-    with file.open("rb") as opened:
-        return _MARK in opened.read(10_000)
-
-
-def lighter(gif: bytes, most: int) -> bytes:
-    """The GIF, or as much of its beginning as fits."""
-    from PIL import Image, ImageSequence
-
-    while len(gif) > most:
-        whole, data = Image.open(io.BytesIO(gif)), io.BytesIO()
-        frames = [frame.copy() for frame in ImageSequence.Iterator(whole)]
-        kept = frames[1 : int(0.9 * len(frames) * most / len(gif))]
-        frames[0].save(data, "GIF", save_all=True, append_images=kept, loop=0)
-        gif = data.getvalue()
-    return gif
 
 
 def _names(shown: list[Shown]) -> list[str]:

@@ -3,18 +3,20 @@
 import io
 import os
 from collections.abc import Callable
-from pathlib import Path
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from math import ceil, inf
 from typing import Any, Self
 
 import numpy as np
 
 from trimtab.arrays import Array
 from trimtab.errors import InputError, import_extra
-from trimtab.runs import files
 
 MOST_FRAMES = 500
-WIDEST = 480
+MOST_FPS = 30
+WIDEST = 640
 SMALLEST = 160
+_SAMPLE = 10  # frames, from which the size of the rest is guessed
 _DRIVERS = ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER")
 
 
@@ -22,52 +24,71 @@ def _as_rgb(picture: Array) -> Array:
     picture = np.asarray(picture)
     if picture.dtype.kind == "f" and picture.max() <= 1:
         picture = picture * 255
-    picture = np.atleast_3d(picture).astype(np.uint8)
+    picture = np.atleast_3d(picture).astype(np.uint8, copy=False)
     picture = picture[..., :3] if picture.shape[2] >= 3 else picture[..., :1].repeat(3, axis=2)
     zoom = -(-SMALLEST // max(picture.shape[:2]))
-    return picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    return picture if zoom == 1 else picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
 
 
 class Gif:
-    """A long episode is thinned out and plays faster, so that memory stays bounded."""
+    """A long episode is thinned out and plays faster, so that memory stays bounded.
+
+    Only as much of its beginning is kept as fits in `most_bytes`.
+    """
 
     fps = 30.0
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._image = path, import_extra("PIL.Image", "render")
-        if path.suffix.lower() != ".gif" or not path.parent.is_dir() or path.is_dir():
-            raise InputError(
-                f"--gif takes a file name that ends in .gif, in a folder that exists, not {path}."
-            )
-        self._frames: list[Any] = []
-        self._seen, self._stride = 0, 1
+    def __init__(self, most_bytes: float = inf) -> None:
+        self._image, self._most_bytes = import_extra("PIL.Image", "render"), most_bytes
+        self._frames: list[Future[Any]] = []
+        self._seen, self._thinning, self._room = 0, 1, inf
 
     def __enter__(self) -> Self:
         # Nothing is shown or heard, and SDL complains where it looks for a screen in vain.
         self._unset = [name for name in _DRIVERS if name not in os.environ]
         os.environ.update(dict.fromkeys(self._unset, "dummy"))
+        self._painter = ThreadPoolExecutor(1)  # Pillow picks colours while the next frame is drawn
         return self
 
-    def show(self, draw: Callable[[], Array]) -> None:
-        if self._seen % self._stride == 0:
-            frame = self._image.fromarray(_as_rgb(draw()))
-            frame.thumbnail((WIDEST, WIDEST))
-            self._frames.append(frame.quantize(method=self._image.Quantize.FASTOCTREE))
-        self._seen += 1
-        if len(self._frames) > MOST_FRAMES + 1:
-            self._frames, self._stride = self._frames[::2], 2 * self._stride
-
-    def __exit__(self, failure: object, *_: object) -> None:
+    def __exit__(self, *_: object) -> None:
+        self._painter.shutdown()
         for name in self._unset:
             os.environ.pop(name, None)
-        if failure is None:
-            data = io.BytesIO()
-            # Browsers slow down a GIF whose frames last under 20 ms.
-            timing = {"duration": max(20, round(1000 / self.fps)), "loop": 0}
-            self._frames[0].save(
-                data, "GIF", save_all=True, append_images=self._frames[1:], **timing
-            )
-            files.write_atomically(self._path, data.getvalue())
+
+    @property
+    def _stride(self) -> int:
+        return ceil(self.fps / MOST_FPS)
+
+    def show(self, draw: Callable[[], Array]) -> None:
+        frames = self._frames
+        if self._seen % (self._stride * self._thinning) == 0 and len(frames) < self._room:
+            picture = self._image.fromarray(_as_rgb(draw()))
+            wait(frames[-2:-1])
+            frames.append(self._painter.submit(self._painted, picture))
+            if len(frames) == _SAMPLE and self._most_bytes < inf:
+                growth = len(self._encoded(_SAMPLE)) - len(self._encoded(1))
+                self._room = self._most_bytes * (_SAMPLE - 1) / max(growth, 1)
+        self._seen += 1
+        if len(frames) > MOST_FRAMES + 1:
+            self._frames, self._thinning = frames[::2], 2 * self._thinning
+
+    def _painted(self, picture: Any) -> Any:
+        picture = picture.reduce(ceil(max(picture.size) / WIDEST))
+        return picture.quantize(method=self._image.Quantize.FASTOCTREE)
+
+    def _encoded(self, count: int) -> bytes:
+        first, *rest = (frame.result() for frame in self._frames[:count])
+        data, duration = io.BytesIO(), round(1000 * self._stride / self.fps)
+        # Optimising would take as long as all else together.
+        options = {"duration": duration, "loop": 0, "optimize": False}
+        first.save(data, "GIF", save_all=True, append_images=rest, **options)
+        return data.getvalue()
+
+    def data(self) -> bytes:
+        count = len(self._frames)
+        while len(data := self._encoded(count)) > self._most_bytes and count > 1:
+            count = max(1, int(0.95 * count * self._most_bytes / len(data)))
+        return data
 
 
 class Window:

@@ -13,6 +13,7 @@ from trimtab.runs.manifest import Manifest
 from trimtab.runs.studies import Comparison, Trial, Tuning, Variant
 from trimtab.views.progress import print_table
 from trimtab.views.summary import number, plain
+from trimtab.wording import nearby
 
 _BARS = "▁▂▃▄▅▆▇█"
 
@@ -49,11 +50,6 @@ def heat_map(result: Tuning) -> tuple[list[str], list[list[str]], Any]:
 def green(shade: float) -> str:
     channels = np.array([245, 245, 235]) - shade * np.array([175, 55, 105])
     return f"black on rgb({','.join(str(int(channel)) for channel in channels)})"
-
-
-def _shown(path: str | Path) -> str:
-    path = Path(path).absolute()
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 class StudyDisplay:
@@ -108,12 +104,12 @@ class StudyDisplay:
         lines += [("failed", f"{len(best.failed)} more, which the score leaves out")] * bool(
             best.failed
         )
-        run = shlex.quote(_shown(best.runs[0]))
+        run = shlex.quote(nearby(best.runs[0]))
         self._lines(
             [
                 *lines,
-                ("saved", _shown(path)),
-                ("curves", _shown(report)),
+                ("saved", nearby(path)),
+                ("curves", nearby(report)),
                 ("next", f"trimtab eval {run}"),
             ]
         )
@@ -157,7 +153,7 @@ class StudyDisplay:
         lines += [
             ("scored", f"the interquartile mean of each run's {result.which} policy"),
         ]
-        self._lines(lines + ([("curves", _shown(result.report))] if result.report else []))
+        self._lines(lines + ([("curves", nearby(result.report))] if result.report else []))
 
     def _grid(self, result: Tuning) -> None:
         from rich.table import Column, Table
@@ -192,7 +188,7 @@ class StudyDisplay:
         counts = ", ".join(
             f"{states.count(state)} {state}" for state in dict.fromkeys(sorted(states))
         )
-        config = _shown(result.best.config)
+        config = nearby(result.best.config)
         follow = (
             f"trimtab train {shlex.join([env, '--config', config, *again])}"
             if env
@@ -201,7 +197,7 @@ class StudyDisplay:
         lines = [("trials", counts), ("best", spelled(result.best.settings))]
         lines += [
             ("verdict", f"on fresh seeds, {result.verdict}"),
-            ("curves", _shown(result.report)),
+            ("curves", nearby(result.report)),
         ]
         lost = any(pair.clear and pair.worse == "tuned" for pair in result.confirmation.pairs)
         self._lines([*lines, ("next", "keep the settings that beat it" if lost else follow)])

@@ -13,7 +13,8 @@ from trimtab.errors import RunError
 from trimtab.runs import policy
 from trimtab.studies.audit import players, rules
 from trimtab.studies.audit.contest import FULL, GLANCE, Contest, Showing
-from trimtab.training.plan import Plan, Request, new_plan
+from trimtab.training.plan import Plan, new_plan
+from trimtab.training.request import Request
 
 
 def _promising(contest: Contest) -> list[Showing]:
