@@ -1,4 +1,4 @@
-"""Runs that released versions wrote still load and resume. See docs/runs.md."""
+"""Runs that released versions wrote still load and resume. See docs/run-folder.md."""
 
 import json
 import shutil
