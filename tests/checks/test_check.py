@@ -113,3 +113,35 @@ def test_the_command_line():
     assert cli("check", f"{ENVS}:Faulty", "--env-arg", "fault=raises").returncode == 2
     assert "same seed" in cli("explain", "unseeded").stdout
     assert "Did you mean unseeded" in cli("explain", "unseedd").stderr
+
+
+@pytest.mark.extras
+def test_a_hand_that_follows_from_the_joints_hides_nothing():
+    pytest.importorskip("mujoco")
+    assert trimtab.check("Pusher-v5").findings == []
+
+
+class Ticker(gym.Env):
+    """Replays 1,500 prices. Of its six orders, the last four all do nothing."""
+
+    observation_space, action_space = Box(-9, 9, (1,)), Discrete(6)
+
+    def __init__(self, last_price):
+        self.last_price = last_price
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age, self.price = 0, 0.0
+        return [self.price], {}
+
+    def step(self, action):
+        self.age, reward = self.age + 1, self.price * {0: -1, 1: 1}.get(action, 0)
+        self.price = self.np_random.normal() * (self.last_price if self.age == 1500 else 1)
+        return [self.price], reward, self.age == 1500, False, {}
+
+
+@pytest.mark.parametrize(("last", "code"), [(1, "timeout-as-terminal"), (np.nan, "non-finite")])
+def test_the_end_of_a_long_episode_is_reached(last, code):
+    fault, alike = trimtab.check(Ticker, env_args={"last_price": last}).findings
+    assert (fault.code, "step 1500" in fault.message) == (code, True)
+    assert alike.message == "action = 2, 3, 4 and 5 always act alike"

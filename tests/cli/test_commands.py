@@ -113,7 +113,7 @@ def test_play_opens_a_window_or_says_why_not(train, monkeypatch):
     with pytest.raises(trimtab.InputError, match="draws no picture"):
         trimtab.play(train(f"{ENVS}:Walk", "q-learning"), "walk.gif")
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with pytest.raises(trimtab.InputError, match="pip install .*pygame-ce"):
+    with pytest.raises(trimtab.InputError, match=r"pip install .*pygame-ce"):
         trimtab.play(run, "policy.gif")
 
 

@@ -1,7 +1,10 @@
+import shlex
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Sequence, Text, Tuple
+from support.envs import Cue
 from support.worlds import Noted
 
 import trimtab
@@ -70,8 +73,6 @@ def test_what_is_not_there_is_refused(given, message):
 
 
 def test_the_policy_learns_from_a_part_and_takes_the_whole(train):
-    with pytest.raises(trimtab.InputError, match="--features"):
-        train(Noted)
     run = train(Noted, features="sensors[1],mode", n_steps=32)
     assert run.evaluate(20).mean == 1
     observation, _ = (env := Noted()).reset(seed=0)
@@ -95,3 +96,46 @@ def test_a_vector_environment_may_batch_what_is_left_out_in_any_way(train):
 
     env = gym.vector.SyncVectorEnv([make] * 8)
     assert train(env, features="sensors[1],mode", n_steps=32).evaluation.mean == 1
+
+
+class Errand(Cue):
+    """Has a mission in words, which is drawn for each episode."""
+
+    def __init__(self, missions=("go home",)):
+        super().__init__()
+        self.missions = missions
+        self.observation_space = Dict({"a,b": Dict(cue=Box(0, 1, (2,)), mission=Text(20))})
+
+    def reset(self, *, seed=None, options=None):
+        self.mission = self.missions[seed % len(self.missions)]
+        return super().reset(seed=seed)
+
+    def _show(self):
+        return {"a,b": {"cue": super()._show(), "mission": self.mission}}
+
+
+def test_a_text_that_never_changes_is_left_out_unasked(train):
+    run = train(Errand, n_steps=32)
+    assert run.evaluate(5).mean == 10
+    assert "Left out observation['a,b']['mission'], which was always 'go home'" in "".join(
+        run.manifest.notes
+    )
+    assert trimtab.resume(run, 2304, quiet=True).exact
+    assert trimtab.check(Errand, time=0.5).passed
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"env_args": {"missions": ["left", "right"]}}, "It changes, as from '(left|right)' to"),
+        ({"env_args": {"missions": [()]}}, r"read\. If it"),
+        ({"probe_steps": 0}, r"read\. If it"),
+    ],
+)
+def test_any_other_is_refused_with_the_flag_that_leaves_it_out(train, options, why):
+    with pytest.raises(trimtab.InputError, match=why) as caught:
+        train(Errand, **options)
+    flag, given = shlex.split(str(caught.value).rpartition(": ")[2])
+    assert flag == "--features"
+    shown = Errand().reset(seed=0)[0]
+    assert encoded(Errand().observation_space, shown, given) == shown["a,b"]["cue"].tolist()

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from trimtab.checks import predictions, replays, values
 from trimtab.checks.player import Episode, Player
-from trimtab.envs import features, habits
+from trimtab.envs import features, habits, unread
 from trimtab.envs.interface import Interface
 from trimtab.envs.pool import Pool
 from trimtab.envs.setup import Setup, Traits, close_all, describe_spaces
@@ -17,7 +17,7 @@ from trimtab.errors import InputError
 from trimtab.runs.findings import Checked, Finding
 
 UNIFORM_STEPS, HELD_STEPS, SPARSE_STEPS = 15_000, 10_000, 80_000
-ENDLESS_LIMIT = 1000
+ENDLESS_LIMIT, LONG_LIMIT = 1000, 10_000
 _ORDER = {"error": 0, "warning": 1, "note": 2}
 _REPEATS = ("unseeded", "incomplete-reset", "shared-state")
 _PREDICTED = ("hidden-state", "useless-features")
@@ -34,15 +34,18 @@ def examine(source: EnvSource, seconds: float, seed: int, kept: list[str] | None
         # Held actions reach the extremes that uniform ones average out.
         held = _play(player, pool, HELD_STEPS, lambda number: (5, 20, 1000)[number % 3])
         episodes = uniform + held
-        findings += [*values.bad_values(episodes), sparse]
+        long = [] if sparse else _long_play(player, pool, episodes)
+        findings += [*values.bad_values(episodes + long), sparse]
         if not any(each and each.code == "out-of-space" for each in findings):
             findings.append(values.out_of_bounds(player.interface, uniform, held))
         findings += _replayed(player, pool, episodes, skipped)
-        findings += _predicted(player.interface, uniform, episodes, sparse is not None, skipped)
-    if sum(each.terminated or each.truncated for each in uniform) < values.FEWEST_EPISODES:
+        findings += _predicted(
+            player.interface, uniform, episodes + long, sparse is not None, skipped
+        )
+    if sum(each.has_ended for each in uniform + long) < values.FEWEST_EPISODES:
         skipped["timeout-as-terminal"] = "too few episodes ended"
     if len(uniform) < values.FEWEST_EPISODES:
-        skipped["sparse-reward"] = "too few episodes fit in the time"
+        skipped["sparse-reward"] = "too few episodes fit in --time"
     found = sorted(filter(None, findings), key=lambda finding: _ORDER[finding.severity])
     return Checked(
         env=source.label,
@@ -59,6 +62,7 @@ def _setup(source: EnvSource, seed: int, items: list[str] | None) -> Setup:
     try:
         if is_vector(env):
             raise InputError("check takes a single environment, not a vector of them.")
+        items = items or unread.left_out(source, env, seed).features
         spaces = describe_spaces(env, lenient=items is not None)
         kept = features.kept(spaces[0], items) if items else None
         masked = bool(Interface(*spaces, kept=kept).actions.choices)
@@ -83,9 +87,7 @@ def _play(player: Player, pool: Pool, steps: int, hold: Callable[[int], int]) ->
 def _uniform_play(player: Player, pool: Pool) -> tuple[list[Episode], Finding | None]:
     def sparse() -> Finding | None:
         limit = player.setup.traits.limit
-        return values.sparse_reward(
-            [e for e in episodes if e.terminated or e.truncated or len(e) == limit]
-        )
+        return values.sparse_reward([e for e in episodes if e.has_ended or len(e) == limit])
 
     player.allow(0.35)
     episodes = _play(player, pool, UNIFORM_STEPS, lambda _: 1)
@@ -93,6 +95,19 @@ def _uniform_play(player: Player, pool: Pool) -> tuple[list[Episode], Finding | 
         player.allow(0.1)
         episodes += _play(player, pool, SPARSE_STEPS, lambda _: 1)
     return episodes, sparse()
+
+
+def _long_play(player: Player, pool: Pool, so_far: list[Episode]) -> list[Episode]:
+    """Where we cut episodes short, see how they end: data often runs out only there."""
+    usual, long = pool.limit, list[Episode]()
+    if usual >= LONG_LIMIT or not any(len(e) == usual and not e.has_ended for e in so_far):
+        return long
+    player.allow(0.1)
+    pool.limit, choose = LONG_LIMIT, player.at_random()
+    while len(long) < values.FEWEST_EPISODES and (not long or long[-1].has_ended):
+        long.append(player.play(pool, player.new_seed(), choose))
+    pool.limit = usual
+    return long
 
 
 def _replayed(
@@ -118,7 +133,7 @@ def _replayed(
     player.allow(0.15)
     ignored = replays.ignored_actions(player, pool, episodes)
     if not player.has_time:
-        skipped["action-ignored"] = "the time ran out before every action was tried"
+        skipped["action-ignored"] = "--time ran out before every action was tried"
     return [*faults, ignored]
 
 
@@ -136,7 +151,7 @@ def _predicted(
     findings = [predictions.timeout_as_terminal(interface, episodes)]
     data = predictions.Transitions.of(interface, uniform) if any(map(len, uniform)) else None
     if data is None or not data.are_enough:
-        skipped |= dict.fromkeys(_PREDICTED, "too few steps fit in the time")
+        skipped |= dict.fromkeys(_PREDICTED, "too few steps fit in --time")
         return findings
     if is_sparse:
         skipped["useless-features"] = "the reward is too sparse to show what matters"

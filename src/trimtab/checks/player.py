@@ -30,6 +30,10 @@ class Episode:
     def __len__(self) -> int:
         return len(self.actions)
 
+    @property
+    def has_ended(self) -> bool:
+        return self.terminated or self.truncated
+
     def differs_at(self, other: "Episode", step: int) -> bool:
         """Whether the two showed or paid something else after that many steps."""
         if step >= min(len(self.vectors), len(other.vectors)):

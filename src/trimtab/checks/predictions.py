@@ -25,6 +25,7 @@ class Transitions:
 
     names: list[str]
     present: Array  # the observation, the action and the mask
+    following: Array  # the next observation, in the units of `present`
     past: Array
     targets: Array
     terminated: Array
@@ -50,8 +51,9 @@ class Transitions:
             rows += len(step)
         present, past, targets, ends, held_out = map(np.concatenate, zip(*parts, strict=True))
         names = [*map(interface.observations.column_name, range(width)), "the reward"]
+        following = models.standardised(present[:, :width] + targets[:, :width], present[:, :width])
         present, past, targets = map(models.standardised, (present, past, targets))
-        return Transitions(names, present, past, targets, ends, held_out)
+        return Transitions(names, present, following, past, targets, ends, held_out)
 
     @property
     def are_enough(self) -> bool:
@@ -85,8 +87,12 @@ def hidden_state(data: Transitions) -> Finding | None:
     if hidden:
         # Hard dynamics yield to a larger predictor, and hidden state does not.
         (x, new), _ = views
-        larger = models.error(unknown, models.smooth(x, known, bends=1600)(new))
+        larger = models.error(unknown, models.smooth(x, known, bends=models.MANY_BENDS)(new))
         hidden = [target for target in hidden if larger[target] > 0.75 * now[target]]
+    foreseen = np.flatnonzero(((variance > 0) & (now <= LARGE_ERROR * variance))[:reward])
+    if hidden and len(foreseen):
+        derived = _derived_errors(data, foreseen)
+        hidden = [t for t in hidden if t == reward or derived[t] > 0.6 * now[t]]
     if not hidden:
         return None
     target = min(hidden, key=lambda t: then[t] / now[t])
@@ -107,9 +113,19 @@ def hidden_state(data: Transitions) -> Finding | None:
     )
 
 
+def _derived_errors(data: Transitions, foreseen: Array) -> Array:
+    """The error in each entry's change, if the entry is taken as a function of the foreseen ones.
+
+    A hand's place follows from the joints' angles. It is hard to predict, but hides nothing.
+    """
+    x, new = data.split(np.stack([data.present[:, foreseen], data.following[:, foreseen]], axis=1))
+    known, unknown = data.split(data.targets)
+    return models.error(unknown, models.of_change(x, known)(new))
+
+
 def timeout_as_terminal(interface: Interface, episodes: list[Episode]) -> Finding | None:
     """Episodes pile up at one length, end as terminated, and nothing observed foretells it."""
-    whole = [each for each in episodes if each.terminated or each.truncated]
+    whole = [each for each in episodes if each.has_ended]
     lengths = Counter(map(len, whole))
     limit = max(lengths, default=0)
     ended = [each for each in whole if len(each) == limit]

@@ -1,6 +1,8 @@
 """Findings from playing a seed again: on a new instance, a used one, or with other actions."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import combinations, islice
 
 import numpy as np
@@ -88,13 +90,15 @@ def ignored_actions(player: Player, pool: Pool, episodes: list[Episode]) -> Find
     def never_matters(column: int, pair: tuple[int, int] | None) -> bool:
         changes = 0
         for episode in (sound[index] for index in player.rng.permutation(len(sound))):
+            if not player.has_time:
+                break
             actions = np.array(episode.actions)
             changed = _changed(player, episode, actions, column, pair)
             count = int((changed != actions).sum())
             if count and player.strays(pool, episode, list(changed)) is not None:
                 return False
             changes += count * player.has_time
-            if changes >= CHANGES_TRIED or not player.has_time:
+            if changes >= CHANGES_TRIED:
                 break
         return changes >= FEWEST_CHANGES
 
@@ -102,26 +106,30 @@ def ignored_actions(player: Player, pool: Pool, episodes: list[Episode]) -> Find
         if never_matters(column, None):
             inert.append(codec.column_name(column))
         elif column >= codec.n_continuous and (n := codec.choices[column - codec.n_continuous]) > 2:
-            pairs = islice(combinations(range(n), 2), MOST_PAIRS)
-            alike += [
-                (column, pair) for pair in pairs if player.has_time and never_matters(column, pair)
-            ]
+            for group in _groups(n, partial(never_matters, column)):
+                *most, last = (str(codec.option(column, option)) for option in group)
+                alike.append(f"{codec.column_name(column)} = {', '.join(most)} and {last}")
     if not inert and not alike:
         return None
-    same = [
-        f"{codec.column_name(c)} = {codec.option(c, a)} and {codec.option(c, b)}"
-        for c, (a, b) in alike
-    ]
-    seen = [f"{name} changes nothing" for name in inert] + [
-        f"{pair} always act alike" for pair in same
-    ]
+    seen = [f"{name} changes nothing" for name in inert]
+    seen += [f"{group} always act alike" for group in alike]
     return Finding(
         code="action-ignored",
         severity="warning",
         message="; ".join(seen[:5]) + (f"; and {len(seen) - 5} more" if len(seen) > 5 else ""),
-        evidence={"no_effect": inert, "alike": same},
+        evidence={"no_effect": inert, "alike": alike},
         fix=Fix(text="Check how step() reads the action, or take what is unused out of the space."),
     )
+
+
+def _groups(count: int, are_alike: Callable[[tuple[int, int]], bool]) -> list[list[int]]:
+    """The options that act alike. Each is tried only against the first of a group."""
+    first_of = list(range(count))
+    for one, other in islice(combinations(range(count), 2), MOST_PAIRS):
+        if first_of[one] == one and first_of[other] == other and are_alike((one, other)):
+            first_of[other] = one
+    shared = (first for first, size in Counter(first_of).items() if size > 1)
+    return [[each for each in range(count) if first_of[each] == first] for first in shared]
 
 
 def _changed(

@@ -119,7 +119,8 @@ def train(  # type: ignore[misc]
         return train_seeds(request, seeds, venue, quiet)
     if ray:
         request = replace(request, given={"compiled": False} | request.given)
-    with bundles.files_read(bool(ray)) as read:
+    trying = f"Trying {request.env.label} with random play. --set probe_steps=N shortens that."
+    with bundles.files_read(bool(ray)) as read, Display(quiet).if_slow(trying):
         plan = new_plan(request)
     return _sit(plan, request, venue, quiet, read, lambda session: session.start(venue.out))
 

@@ -13,23 +13,39 @@ import numpy as np
 from trimtab.envs.faults import BadValue
 
 MAX_INFO_KEYS = 64
+_HARM_OF_WRAPPERS = {
+    "NormalizeObservation": "the wrapper's statistics would not be saved with the policy",
+    "NormalizeReward": "with it the scores are not in your own units",
+    "ClipAction": "the wrapper hides the action's bounds",
+}
 _global: Any = np.random  # its stubs lack the functions that swap the global generator
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """An environment and all that it wraps, from the outside in."""
+    while env is not None:
+        yield env
+        env = getattr(env, "__dict__", {}).get("env")
 
 
 def attribute(env: Any, name: str) -> Any:
     """An attribute of an environment or of anything that it wraps, or None."""
-    while env is not None and not hasattr(env, name):
-        env = vars(env).get("env") if hasattr(env, "__dict__") else None
-    return getattr(env, name, None)
+    return next((getattr(each, name) for each in layers(env) if hasattr(each, name)), None)
+
+
+def wrapper_notes(env: Any) -> list[str]:
+    """On the wrappers that other trainers need, which do harm here."""
+    names = {type(each).__name__ for each in layers(env) if "gym" in type(each).__module__}
+    return [
+        f"Remove the wrapper {name}: trimtab does that itself, and {harm}."
+        for name, harm in _HARM_OF_WRAPPERS.items()
+        if name in names
+    ]
 
 
 def mask_source(env: Any) -> Callable[[], Any] | None:
     """Reads `action_masks`, be it a method, a property or an attribute."""
-    holder = env
-    while holder is not None and not (
-        hasattr(type(holder), "action_masks") or "action_masks" in getattr(holder, "__dict__", ())
-    ):
-        holder = getattr(holder, "__dict__", {}).get("env")
+    holder = next((each for each in layers(env) if "action_masks" in dir(each)), None)
     if holder is None:
         return None
 

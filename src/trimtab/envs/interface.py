@@ -98,6 +98,12 @@ class Interface:
     def mask(self, frame: Frame) -> Array | None:
         return frame.vector[..., self.n_values :] if self.masked else None
 
+    def random_action(self, rng: np.random.Generator, frame: Frame) -> Array:
+        """One uniformly random legal action for each row."""
+        mask = self.mask(frame)
+        free = np.ones((len(frame.vector), self.actions.n_options))
+        return self.actions.random(rng, free if mask is None else mask)
+
     def blank(self, *batch: int) -> Frame:
         """Zeroed buffers for frames."""
         dtype = self.observations.pixel_dtype

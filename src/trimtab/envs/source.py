@@ -1,32 +1,25 @@
 """Turns whatever the user names as ENV into something that builds environments."""
 
 import dataclasses
-import inspect
-import re
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 
-from trimtab.envs import atari, habits, importing, spaces
+from trimtab.envs import atari, building, importing, registry, spaces
 from trimtab.envs.compiled.protocol import AsGymnasium, CompiledEnv
 from trimtab.envs.disturbances import DELAY, NOISE, check_delay
-from trimtab.envs.faults import summary, user_traceback
 from trimtab.envs.mirror import local_path
 from trimtab.envs.ranges import Range
 from trimtab.envs.varied import Varied
 from trimtab.envs.vector import is_vector
-from trimtab.errors import InputError, did_you_mean, import_extra, install_hint
+from trimtab.errors import InputError, did_you_mean
 
 _SHIPPED = ("gymnasium.envs.", "ale_py.", "trimtab.")
 _TASK_FILES = ("map", "trace")
-_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
 @dataclass(frozen=True)
@@ -100,7 +93,7 @@ class EnvSource:
         if name == DELAY:
             check_delay(span)
             return Range(int(span.low), int(span.high))
-        declared = self._parameter(name)
+        declared = building.parameter(self._maker, name)
         is_real = isinstance(self.default_of(name), float) or "float" in str(
             declared and declared.annotation
         )
@@ -108,22 +101,13 @@ class EnvSource:
 
     def default_of(self, name: str) -> Any:
         """What an argument is when nobody gives it, or None if that is unknown."""
-        declared = self._parameter(name)
-        default = declared.default if declared and declared.default is not declared.empty else None
-        registered = self.target.kwargs if isinstance(self.target, EnvSpec) else {}
-        return (registered | {NOISE: 0.0, DELAY: 0}).get(name, default)
+        return {NOISE: 0.0, DELAY: 0}.get(name, building.default(self._maker, name))
 
-    def _parameter(self, name: str) -> inspect.Parameter | None:
-        # What cannot be imported or inspected here is explained when it is built.
-        with suppress(Exception):
-            creator = _creator(self.target) if isinstance(self.target, EnvSpec) else self.target
-            if self.is_built:
-                creator = type(getattr(creator, "unwrapped", creator))
-            # A subclass may hand its **kwargs on to the class that declares the argument.
-            for each in inspect.getmro(creator) if isinstance(creator, type) else [creator]:
-                if declared := inspect.signature(each).parameters.get(name):
-                    return declared
-        return None
+    @property
+    def _maker(self) -> Any:
+        return (
+            type(getattr(self.target, "unwrapped", self.target)) if self.is_built else self.target
+        )
 
     def build(self, render_mode: str | None = None) -> Any:
         if not self.varying:
@@ -159,66 +143,13 @@ class EnvSource:
             env = self.target
         else:
             files = {name: str(local_path(path)) for name, path in self.files.items()}
-            env = self._construct(self.args | files | changed | self._render_argument(render_mode))
+            env = building.built(self.label, self.target, self.args | files | changed, render_mode)
         if not _is_environment(env):
             raise InputError(
                 f"{self.label} gave a {type(env).__name__}, not an environment: it needs"
                 " reset() and step()."
             )
         return env
-
-    def _render_argument(self, mode: str | None) -> dict[str, str]:
-        takes_it = isinstance(self.target, EnvSpec) or (
-            mode and "render_mode" in inspect.signature(self.target).parameters
-        )
-        return {"render_mode": mode} if mode and takes_it else {}
-
-    def _construct(self, args: dict[str, Any]) -> Any:
-        try:
-            if not isinstance(self.target, EnvSpec):
-                self._check_arguments(self.target, args)
-                return self.target(**args)
-            if atari.is_atari(self.target):
-                return atari.make(self.target, args)
-            own = {key: value for key, value in args.items() if key != "max_episode_steps"}
-            creator = _creator(self.target)
-            self._check_arguments(creator, self.target.kwargs | own)
-            # Our own guards do the work of Gymnasium's checking wrappers.
-            spec = dataclasses.replace(self.target, order_enforce=False, disable_env_checker=True)
-            if not isinstance(creator, type) or habits.takes_seed(creator):
-                return gym.make(spec, **args)
-            # Gymnasium's TimeLimit cannot wrap the old API, so our own limit stands in.
-            env = gym.make(spec, max_episode_steps=-1, **own)
-            vars(env)["_max_episode_steps"] = args.get("max_episode_steps", spec.max_episode_steps)
-            return env
-        except InputError:
-            raise
-        except (Exception, SystemExit) as error:
-            entry = str(getattr(self.target, "entry_point", ""))
-            extra = next((x for prefix, x in _EXTRAS.items() if entry.startswith(prefix)), None)
-            if extra and isinstance(error, gym.error.DependencyNotInstalled | ModuleNotFoundError):
-                message = f"{self.label} needs the '{extra}' extra. {install_hint(extra)}"
-                raise InputError(message) from None
-            message = f"Building {self.label} raised {summary(error)}."
-            raise InputError(message, user_traceback(error)) from error
-
-    def _check_arguments(self, creator: Any, args: dict[str, Any]) -> None:
-        try:
-            signature = inspect.signature(creator)
-        except ValueError:  # written in C
-            return
-        try:
-            signature.bind_partial(**args)
-            signature.bind(**args)
-        except TypeError as error:
-            unknown = next((key for key in args if key not in signature.parameters), "")
-            raise InputError(
-                f"Cannot build {self.label}: {error}.{did_you_mean(unknown, signature.parameters)}"
-                f" Its arguments are: {', '.join(signature.parameters) or 'none'}."
-                " Give one with --env-arg KEY=VALUE, or env_args in Python."
-                + f" Any environment also takes {NOISE} and {DELAY}."
-                * bool(unknown)
-            ) from None
 
 
 def find(env: Any, args: dict[str, Any] | None = None) -> EnvSource:
@@ -266,59 +197,32 @@ def _as_gymnasium(env: Any) -> Any:
     return AsGymnasium(env) if isinstance(env, CompiledEnv) else env
 
 
-def _creator(spec: EnvSpec) -> Any:
-    entry = spec.entry_point
-    return load_env_creator(entry) if isinstance(entry, str) else entry
-
-
 def by_id(text: str) -> EnvSource | None:
     """A registered environment, or None if the text names code, which is then not imported."""
     if importing.split(text)[0]:
         return None
-    spec = _registered(text.strip())
+    spec = registry.spec_of(text.strip())
     return EnvSource(spec.id, spec.id, spec)
 
 
 def _from_text(text: str) -> EnvSource:
-    if registered := by_id(text):
-        return registered
     place, name = importing.split(text)
+    if not place:
+        package, spec = registry.import_owner(name), registry.spec_of(name)
+        # As package:Id, a class of the same name would win over the id.
+        is_clear = package and not hasattr(importing.load(package), spec.id)
+        return EnvSource(spec.id, f"{package}:{spec.id}" if is_clear else spec.id, spec)
     place = importing.resolved(place)
     module = importing.load(place)
     if hasattr(module, name):
         target = getattr(module, name)
         if callable(target) or _is_environment(target):
             return EnvSource(name, f"{place}:{name}", target, from_file=place.endswith(".py"))
-    elif name in gym.registry or re.search(r"-v\d+$", name):
-        return EnvSource(name, f"{place}:{name}", _registered(name))
+    elif name in gym.registry or registry.VERSION.search(name):
+        return EnvSource(name, f"{place}:{name}", registry.spec_of(name))
     own = importing.defined_in(module)
     classes = [key for key in own if hasattr(getattr(module, key), "step")] or own
     problem = f"has no class or factory named {name!r}" if name else "needs a name, as file.py:Name"
     raise InputError(
         f"{place} {problem}.{did_you_mean(name, own)} It defines: {', '.join(classes) or 'none'}."
-    )
-
-
-def _registered(env_id: str) -> EnvSpec:
-    is_atari = env_id.startswith("ALE/") or "NoFrameskip" in env_id
-    if env_id not in gym.registry and (is_atari or find_spec("ale_py")):
-        import_extra("ale_py", "atari")
-    stem = re.sub(r"-v\d+$", "", env_id)
-    versions = [s for s in gym.registry.values() if re.sub(r"-v\d+$", "", s.id) == stem]
-    newest = max(versions, key=lambda spec: spec.version or 0, default=None)
-    spec = gym.registry.get(env_id) or (newest if env_id == stem else None)
-    # Gymnasium keeps some retired ids as stubs, whose entry point only raises.
-    if spec and getattr(spec.entry_point, "__module__", "") != "gymnasium.envs":
-        return spec
-    if newest and newest is not spec:
-        asked = int(env_id.rpartition("-v")[2])
-        state = "is retired" if asked < (newest.version or 0) else "does not exist"
-        raise InputError(f"{env_id} {state}. Use {newest.id}.")
-    if spec:
-        with warnings.catch_warnings(action="ignore"):
-            EnvSource(env_id, None, spec).build()
-        return spec
-    raise InputError(
-        f"No environment is registered as {env_id!r}.{did_you_mean(env_id, gym.registry)}"
-        " For your own, write file.py:Name; for an id from a package, package:Id."
     )

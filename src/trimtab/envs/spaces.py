@@ -43,11 +43,10 @@ def describe(space: Any, name: str, lenient: bool = False) -> Description:
     if kind is None or not hasattr(space, "sample"):
         if lenient and "[" in name:
             return {"kind": UNREAD, "text": type(space).__name__}
-        drop = ", or leave it out with --features" * name.startswith("observation_space[")
         raise InputError(
             f"The environment's {name} is {type(space).__name__} ({space!r:.80}), which trimtab"
             f" cannot train on. It takes {', '.join(KINDS)} from gymnasium.spaces, nested to any"
-            f" depth: encode the value as numbers in one of those{drop}."
+            " depth: encode the value as numbers in one of those."
         )
     if kind in ("Dict", "Tuple"):
         items = space.spaces.items() if kind == "Dict" else enumerate(space.spaces)

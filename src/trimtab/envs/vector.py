@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers.vector import DictInfoToList, NormalizeObservation
 
 from trimtab.arrays import Array
 from trimtab.envs import habits
@@ -26,7 +27,11 @@ class Vectorised(Pool):
 
     def __init__(self, env: Any, interface: Interface, limit: int) -> None:
         super().__init__(interface, int(env.num_envs), limit)
-        self._env = env
+        self._env = env.env if isinstance(env, DictInfoToList) else env
+        # Other kinds cannot reset one environment, so there our limit ends only the tally.
+        self._resets_one = _is_gymnasiums(env) and not any(
+            isinstance(each, NormalizeObservation) for each in habits.layers(env)
+        )
         # The attribute comes first: some classes share one metadata dict between instances.
         mode = getattr(getattr(env, "unwrapped", env), "autoreset_mode", None)
         declared = getattr(env, "metadata", {}).get("autoreset_mode", AutoresetMode.NEXT_STEP)
@@ -52,6 +57,9 @@ class Vectorised(Pool):
             raise Fault.of(error, f"the vector environment's {method}()") from error
 
     def _keep(self, observations: Any, infos: Any) -> None:
+        if not isinstance(infos, dict):
+            problem = f"is a {type(infos).__name__}, not one dict for all the environments"
+            raise Fault.of(BadValue("info", problem), "the vector environment")
         masks = None
         if self._masks is not None:
             masks = self._mask_source() if self._mask_source else infos.get("action_mask")
@@ -140,8 +148,7 @@ class Vectorised(Pool):
         super().proceed(ended, None if seeds is None else [self._seed] * len(ended))
         if arrived and seeds is not None:
             self._begin(arrived, [self._seed] * len(arrived))
-        # Other kinds cannot reset one environment, so there our limit ends only the tally.
-        if seeds is not None and self._late.any() and _is_gymnasiums(self._env):
+        if seeds is not None and self._late.any() and self._resets_one:
             self._keep(*self._call("reset", options={"reset_mask": self._late.copy()}))
             self._begin(np.flatnonzero(self._late).tolist(), [self._seed] * self._late.sum())
         if self._mode is AutoresetMode.NEXT_STEP:

@@ -10,7 +10,7 @@ from typing import Any
 from trimtab.algorithms import catalog
 from trimtab.arrays import Array
 from trimtab.demos.demonstrations import Demonstrations
-from trimtab.envs import features, habits
+from trimtab.envs import features, habits, unread
 from trimtab.envs.compiled import forms
 from trimtab.envs.compiled.protocol import CompiledEnv
 from trimtab.envs.controllers import Controller
@@ -115,6 +115,10 @@ def _steering(
 
 def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
     source, given, seed = request.env, request.given, request.seed
+    left = unread.LeftOut(request.features, [], 0)
+    if not request.features:
+        left = unread.left_out(source, env, seed, may_play=bool(given.get("probe_steps", "auto")))
+    request = replace(request, features=left.features)
     observed, acted = describe_spaces(env, lenient=bool(request.features))
     if earlier:
         earlier.check_spaces(Interface(observed, acted), source.label)
@@ -147,7 +151,7 @@ def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
     traits = replace(probed.traits, single=single)
     setup = Setup(source.holding(env) if single else source, probed.interface, traits)
     settings = memory.fitted(settings, probed.interface, given)
-    notes += probed.notes + interface.actions.notes()
+    notes += left.notes + probed.notes + interface.actions.notes() + habits.wrapper_notes(env)
 
     scoring, other = setup if settings.eval_episodes else None, _other(request.eval_env, env)
     eval_env, eval_record, played = None, None, probed.played
@@ -173,7 +177,7 @@ def _decide(request: Request, env: Any, earlier: Earlier | None) -> Plan:
         notes=notes + why,
         policy={},
         random_play=played.evaluation(request.objective) if played.returns else None,
-        probe_steps=probed.steps,
+        probe_steps=left.steps + probed.steps,
         step_seconds=probed.step_seconds,
         versions={"python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},

@@ -101,10 +101,7 @@ def _play(pool: Pool, probed: Probed, usual: int, most: int, seed: int) -> Segme
     totals, times, tick = np.zeros((2, pool.size)), [], 0
     started, last_infos = time.thread_time(), list[dict[str, float]]()
     while probed.steps < usual or (not played.returns and tick < most):
-        mask = pool.interface.mask(pool.now.frame)
-        if mask is None:
-            mask = np.ones((pool.size, pool.interface.actions.n_options))
-        action = pool.interface.actions.random(rng, mask)
+        action = pool.interface.random_action(rng, pool.now.frame)
         if not played.returns and tick + 1 >= most and probed.steps + pool.size >= usual:
             pool.watcher = _noting(last_infos)  # no episode may end, so this step stands in
         before = time.perf_counter()

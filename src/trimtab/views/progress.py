@@ -1,8 +1,11 @@
 """Shows a run as it trains: live in a terminal, and as plain lines anywhere else."""
 
 import sys
+import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +20,7 @@ from trimtab.views.summary import duration, number, plain
 
 REDRAW_SECONDS = 0.125
 LINE_SECONDS = 30.0
+SILENT_SECONDS = 3.0
 EXAMINED_AT = (0.15, 0.3, 0.5, 0.75)  # shares of the budget
 EXAMINING_SHARE = 0.005  # of the time
 INCURABLE = {
@@ -88,6 +92,16 @@ class Display:
     def note(self, text: str) -> None:
         if not self._quiet:
             print(plain(text), file=sys.stderr)
+
+    @contextmanager
+    def if_slow(self, text: str) -> Iterator[None]:
+        """Say what is going on, but only if it keeps the user waiting."""
+        timer = threading.Timer(SILENT_SECONDS, self.note, [text])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _remember(self, metrics: dict[str, float]) -> None:
         self._step = int(metrics["step"])

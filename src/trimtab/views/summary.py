@@ -6,6 +6,9 @@ from pathlib import Path
 from trimtab.envs.ranges import Range
 from trimtab.runs.manifest import Baseline, Evaluation, Interval, Manifest
 from trimtab.wording import number as number
+from trimtab.wording import rough
+
+LONG_WAIT_SECONDS, FIRST_LOOK_SECONDS = 300, 120
 
 
 def plain(text: object) -> str:
@@ -23,6 +26,8 @@ def duration(seconds: float) -> str:
 def score(evaluation: Interval) -> str:
     if evaluation.episodes == 1:
         return f"{number(evaluation.mean)} (1 episode)"
+    if evaluation.high - evaluation.low <= 1e-9 * abs(evaluation.mean):
+        return f"{number(evaluation.mean)} (the same in all {evaluation.episodes} episodes)"
     interval = f"{number(evaluation.low)} to {number(evaluation.high)}"
     return f"{number(evaluation.mean)} (95 % interval {interval}, {evaluation.episodes} episodes)"
 
@@ -89,7 +94,20 @@ def opening(manifest: Manifest, step: int, device: str, workers: int) -> list[st
             f"{name}={value}".replace(" ", "") for name, value in manifest.preset.items()
         )
         lines.append(f"Preset: {tuned}")
-    return lines + ([] if step else manifest.notes)
+    return lines + ([] if step else manifest.notes) + _long_wait(manifest, step, workers)
+
+
+def _long_wait(manifest: Manifest, step: int, workers: int) -> list[str]:
+    """The budget cannot follow the clock, since a run must repeat. So the user decides, early."""
+    each = manifest.step_seconds[0]
+    seconds = (manifest.steps - step) * each / workers
+    if manifest.compiled or seconds < LONG_WAIT_SECONDS:
+        return []
+    short = max(1000, int(float(f"{FIRST_LOOK_SECONDS * workers / each:.1g}")))
+    wait = f"A step takes {rough(1000 * each)} ms, so this will take about {duration(seconds)}."
+    if step or 2 * short > manifest.steps:
+        return [wait]
+    return [f"{wait} For a first look, give --steps {short}: `trimtab resume` can extend that."]
 
 
 def closing(manifest: Manifest, path: Path, exact: bool | None) -> list[tuple[str, str]]:
@@ -120,7 +138,7 @@ def closing(manifest: Manifest, path: Path, exact: bool | None) -> list[tuple[st
             ("resumed", "not exactly: its episodes could not be played again, or a file was lost")
         )
     lines.append(("saved", str(path)))
-    if manifest.env.name and not manifest.policy["custom"]:
+    if manifest.env.name and not (manifest.env.unsaved_args or manifest.policy["custom"]):
         more = 2 * manifest.steps or 100_000
         follow = [f"play {run} --gif policy.gif"] * manifest.can_draw
         follow += [f"eval {run} --episodes 200", f"resume {run} --steps {more}"]
