@@ -33,7 +33,8 @@ def judged(name, faulty, objective, *learned):
     entrants += [Showing("random", "random", players.Random(interface, 0))]
     entrants += [Showing("trained", "trained", controllers.find(each)) for each in learned]
     for showing in entrants:
-        played.play(env, showing, Effort(30, 30, 0))
+        played.showings.append(showing)
+        played.play(env, showing, Effort(30, 30, 0), lambda: None)
     return verdicts.judge(played)[0]
 
 

@@ -9,7 +9,7 @@ from support.envs import Walk
 
 import trimtab
 from trimtab.envs.controllers import Controller
-from trimtab.studies import matches
+from trimtab.studies import crew, matches
 from trimtab.studies.matches import Match
 
 
@@ -37,8 +37,8 @@ def run(train):
 
 @pytest.mark.parametrize("fails_away", [False, True])
 def test_helpers_join_a_long_evaluation_and_change_no_score(run, fails_away, monkeypatch):
-    monkeypatch.setattr(matches, "WORTH_MOVING_USERS_CODE", 0.1)
-    monkeypatch.setattr(matches.helpers, "usable_cores", lambda: 2)
+    monkeypatch.setattr(crew, "WORTH_MOVING_USERS_CODE", 0.1)
+    monkeypatch.setattr(crew.helpers, "usable_cores", lambda: 2)
     alone, before = run.evaluate(400, workers=1), psutil.Process().children()
     shared = run.evaluate(400, env=watched, env_args={"fails_away": fails_away})
     assert Path("joined").exists()
@@ -47,7 +47,7 @@ def test_helpers_join_a_long_evaluation_and_change_no_score(run, fails_away, mon
 
 
 def test_a_short_evaluation_starts_no_process(run, monkeypatch):
-    monkeypatch.delattr(matches.helpers, "Process")
+    monkeypatch.delattr(crew.helpers, "Process")
     assert run.evaluate(50).episodes == 50
 
 
@@ -66,3 +66,14 @@ def test_parts_hold_each_episode_once_and_a_controllers_stay_together(processes)
         assert list(chain(*own)) == list(range(7, 1010))
         assert (len(own) == 1) == (number == 1 or processes == 1)
     assert processes == 1 or len(parts[-1].seeds) <= 10
+
+
+def test_helpers_join_an_audit_and_change_nothing_in_it(monkeypatch):
+    options = {"algo": "q-learning", "steps": 500, "quiet": True}
+    alone = trimtab.audit(Walk, workers=1, **options)
+    monkeypatch.setattr(crew, "WORTH_MOVING_USERS_CODE", 0.01)
+    monkeypatch.setattr(crew.helpers, "usable_cores", lambda: 2)
+    shared = trimtab.audit(watched, **options)
+    assert Path("joined").exists()
+    for one, other in zip(alone.policies, shared.policies, strict=True):
+        assert one.model_dump(exclude={"run"}) == other.model_dump(exclude={"run"})

@@ -1,30 +1,20 @@
-"""Plays the episodes of `eval` and `robustness`. Helper processes join in when that pays.
+"""The episodes of `eval` and `robustness`, cut into parts that a crew can share."""
 
-Each episode has its seed, so who plays it changes no result, and the clock may decide that.
-"""
-
-import queue
-import threading
-import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from math import ceil
 from typing import Any, NamedTuple
-
-from threadpoolctl import threadpool_limits
 
 from trimtab.envs.controllers import Controller
 from trimtab.envs.faults import Fault
 from trimtab.envs.setup import Setup
-from trimtab.errors import InputError, RunError, TrimtabError
+from trimtab.errors import RunError
 from trimtab.nets.actor import Diverged
 from trimtab.runs.policy import Policy
-from trimtab.training import baselines, helpers, host, shipping
+from trimtab.studies.crew import Crew
+from trimtab.training import baselines, host
 from trimtab.training.episodes import Played
 
-# Seconds of play that must be left for each helper. The user's own code may count on its process.
-WORTH_A_HELPER, WORTH_MOVING_USERS_CODE = 0.3, 3.0
 BATCH_SECONDS = 200e-6  # of stepping, beside which one call of a policy costs little
 
 
@@ -57,6 +47,9 @@ class Court:
         self._setup: Setup | None = None
         self._envs: list[Any] = []
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Court, (self.matches,)
+
     def envs(self, match: Match) -> list[Any]:
         if match.setup is not self._setup:
             self.close()
@@ -64,7 +57,7 @@ class Court:
             self._setup = match.setup
         return self._envs
 
-    def play(self, part: Part, each_step: Callable[[], Any] = lambda: None) -> Played:
+    def do(self, part: Part, each_step: Callable[[], Any] = lambda: None) -> Played:
         match = self.matches[part.number]
         setup, player, envs = match.setup, match.player, self.envs(match)
         try:
@@ -78,14 +71,13 @@ class Court:
 
     def play_all(self, matches: Sequence[Match], workers: int | None) -> Generator[Played]:
         """Each match's episodes, in order. `workers` counts this process too."""
-        self.matches = matches
-        with threadpool_limits(1, "blas"), closing(_Crew(self, workers)) as crew:
-            outcomes, known = crew.outcomes(), dict[Part, Played]()
-            whole = Played()
-            for part in crew.parts:
-                while part not in known:
-                    known.update([next(outcomes)])
-                whole += known.pop(part)
+        self.matches, whole = matches, Played()
+        custom = any(isinstance(m.player, Policy) and m.player.actor.custom for m in matches)
+        crew = Crew.of([match.setup for match in matches], workers, custom)
+        parts = {part: len(part.seeds) for part in parts_of(matches, crew.size)}
+        with closing(crew.results(self, parts)) as results:
+            for part, played in zip(parts, results, strict=True):
+                whole += played
                 if part.seeds.stop == matches[part.number].seeds.stop:
                     yield whole
                     whole = Played()
@@ -107,79 +99,3 @@ def parts_of(matches: Sequence[Match], processes: int) -> Iterator[Part]:
             size = left if is_whole else ceil(left / (2 * processes * match.lanes)) * match.lanes
             yield Part(number, seeds[:size])
             left, seeds = left - len(seeds[:size]), seeds[size:]
-
-
-class _Crew:
-    """This process and its helpers, each of which takes the next part that nobody has."""
-
-    def __init__(self, court: Court, workers: int | None) -> None:
-        self._court, matches = court, court.matches
-        can_move = all(match.setup.traits.replayable for match in matches)
-        if workers and workers > 1 and not can_move:
-            raise InputError("Workers need an id, a class or a factory, to build their own.")
-        # The user's own network would have each helper import JAX and compile.
-        is_light = not any(isinstance(m.player, Policy) and m.player.actor.custom for m in matches)
-        self._processes = workers or (helpers.usable_cores() if can_move and is_light else 1)
-        self.parts = list(parts_of(matches, self._processes))
-        self._waiting = deque(self.parts)
-        self._answers: queue.SimpleQueue[tuple[Part, Played | None]] = queue.SimpleQueue()
-        self._helpers: list[helpers.Process] = []
-        self._ready: set[helpers.Process] = set()
-        shipped = all(match.setup.source.is_shipped for match in matches)
-        self._worth = WORTH_A_HELPER if shipped else WORTH_MOVING_USERS_CODE
-        self._began, self._begun, self._next_look = 0.0, 0, 0.0
-        if workers:
-            self._hire(workers - 1)
-
-    def outcomes(self) -> Iterator[tuple[Part, Played]]:
-        """A part that failed in a helper is played again here, where its fault shows in full."""
-        while True:
-            mine = self._claim() if self._answers.empty() else None
-            part, played = (mine, None) if mine else self._answers.get()
-            if played is None:
-                self._begun += len(part.seeds)
-                played = self._court.play(part, self._look_ahead)
-            yield part, played
-
-    def _claim(self) -> Part | None:
-        with suppress(IndexError):
-            return self._waiting.popleft()
-        return None
-
-    def _look_ahead(self) -> None:
-        """Hire for the least time that the waiting parts can take, at the pace so far."""
-        if (now := time.monotonic()) < self._next_look:
-            return
-        self._began, self._next_look = self._began or now, now + 0.01
-        waiting = sum(len(part.seeds) for part in self._waiting.copy())
-        try:
-            self._hire(int((now - self._began) * waiting / self._begun / self._worth))
-        except (InputError, OSError):  # it cannot be sent, or no process can start
-            self._processes = 1
-
-    def _hire(self, total: int) -> None:
-        count = min(total, self._processes - 1, len(self._waiting)) - len(self._helpers)
-        if count > 0:
-            court = shipping.dumps((Court, (self._court.matches,)))
-            for _ in range(count):
-                self._helpers.append(helper := helpers.Process(self._processes))
-                threading.Thread(target=self._feed, args=(helper, court), daemon=True).start()
-
-    def _feed(self, helper: helpers.Process, court: bytes) -> None:
-        with suppress(Fault, TrimtabError):
-            helper.call("build", court)
-            helper.answer(None)
-            self._ready.add(helper)
-            while part := self._claim():
-                played = None
-                try:
-                    helper.call("play", part)
-                    played = helper.answer(None)
-                finally:
-                    self._answers.put((part, played))
-
-    def close(self) -> None:
-        self._waiting.clear()
-        for helper in set(self._helpers) - self._ready:
-            helper.kill()
-        helpers.close_all(self._helpers)

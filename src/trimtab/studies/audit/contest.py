@@ -1,6 +1,7 @@
 """Policies play the same episodes, and each is measured as a learner would measure it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -124,16 +125,15 @@ class Contest:
     def merit(self, showing: Showing) -> float:
         return float(self.merits(showing).mean())
 
-    def play(self, env: Any, showing: Showing, effort: Effort) -> None:
-        """Bring a policy's episodes up to that effort."""
-        if showing not in self.showings:
-            self.showings.append(showing)
+    def play(self, env: Any, showing: Showing, effort: Effort, before: Callable[[], Any]) -> None:
+        """Bring a policy's episodes up to that effort, calling `before` as each begins."""
         showing.in_full |= effort.most > GLANCE.most
         first, played = seeds.first_scoring_seed(self.setup.traits.seed), showing.played
         for number in range(len(played.lengths), effort.most):
             steps = sum(played.lengths)
             if number >= effort.fewest and steps >= effort.steps:
                 return
+            before()
             (episode,) = rollouts.episodes(self.setup, env, showing.player, [first + number])
             played.add(episode)
             showing.outcomes.append(self._outcome(episode))

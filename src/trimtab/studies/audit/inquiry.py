@@ -1,7 +1,7 @@
 """The course of an audit: which policies are tried, and in what order."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from trimtab.envs.steering import Objective
 from trimtab.errors import RunError
 from trimtab.runs import policy
 from trimtab.studies.audit import players, rules
-from trimtab.studies.audit.contest import FULL, GLANCE, Contest, Showing
+from trimtab.studies.audit.contest import FULL, GLANCE, Contest, Effort, Showing
+from trimtab.studies.crew import Crew
 from trimtab.training.plan import Plan, new_plan
 from trimtab.training.request import Request
 
@@ -25,6 +26,30 @@ def _promising(contest: Contest) -> list[Showing]:
     return chosen + (
         sorted(by_pay, key=contest.merit, reverse=True)[:2] if contest.objective else []
     )
+
+
+class _Heat:
+    """Policies that each play up to one effort, in whichever process of a crew."""
+
+    def __init__(self, contest: Contest, showings: list[Showing], effort: Effort) -> None:
+        self._contest, self._showings, self._effort = contest, showings, effort
+        self._envs: list[Any] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Heat, (self._contest, self._showings, self._effort)
+
+    def do(self, number: int, each_step: Callable[[], Any] = lambda: None) -> dict[str, Any]:
+        setup, showing = self._contest.setup, self._showings[number]
+        self._envs = self._envs or setup.build(1)
+        try:
+            self._contest.play(self._envs[0], showing, self._effort, each_step)
+        except Fault as fault:
+            message = f"{setup.source.label} failed: {fault}"
+            raise RunError(message, fault.user_traceback) from fault.__cause__
+        return {name: value for name, value in vars(showing).items() if name != "player"}
+
+    def close(self) -> None:
+        self._contest.setup.close(self._envs)
 
 
 class Inquiry:
@@ -63,22 +88,16 @@ class Inquiry:
         return float(f"{(max(paid) - min(paid) or 1) / (gap if gap > 0 else 1):.2g}")
 
     def _try_untrained(self) -> None:
-        contest, interface = self.contest, self._plan.setup.interface
+        interface = self._plan.setup.interface
         self._tell("constant and random actions")
-        with self._environment() as env:
-            for name, constant in players.constants(interface):
-                player = PolicyPlayer(constant, interface.masked)
-                contest.play(env, Showing(name, "constant", player), GLANCE)
-            for showing in _promising(contest):
-                contest.play(env, showing, self._effort)
-            random = players.Random(interface, self._request.seed)
-            contest.play(env, Showing("random", "random", random), self._effort)
-            for controller in self._plan.baselines:
-                contest.play(
-                    env,
-                    Showing(f"baseline {controller.label}", "baseline", controller),
-                    self._effort,
-                )
+        constants = [
+            Showing(name, "constant", PolicyPlayer(constant, interface.masked))
+            for name, constant in players.constants(interface)
+        ]
+        self._play(constants, GLANCE)
+        random = Showing("random", "random", players.Random(interface, self._request.seed))
+        rivals = [Showing(f"baseline {c.label}", "baseline", c) for c in self._plan.baselines]
+        self._play([*dict.fromkeys(_promising(self.contest)), random, *rivals], self._effort)
 
     def _train(self, place: str, name: str, **settings: Any) -> None:
         from trimtab.training.session import Session, Silent
@@ -93,17 +112,13 @@ class Inquiry:
             policy.load(run, network=request.network), plan.setup.interface.masked
         )
         showing = Showing(name, "trained", player, run, settings.get("objective_weight", 0.0))
-        with self._environment() as env:
-            self.contest.play(env, showing, self._effort)
+        self._play([showing], self._effort)
 
-    @contextmanager
-    def _environment(self) -> Iterator[Any]:
-        setup = self._plan.setup
-        envs = setup.build(1)
-        try:
-            yield envs[0]
-        except Fault as fault:
-            message = f"{setup.source.label} failed: {fault}"
-            raise RunError(message, fault.user_traceback) from fault.__cause__
-        finally:
-            setup.close(envs)
+    def _play(self, showings: list[Showing], effort: Effort) -> None:
+        contest = self.contest
+        contest.showings += [each for each in showings if each not in contest.showings]
+        crew = Crew.of([contest.setup], self._request.workers)
+        with closing(_Heat(contest, showings, effort)) as heat:
+            results = list(crew.results(heat, dict.fromkeys(range(len(showings)), 1)))
+        for showing, result in zip(showings, results, strict=True):
+            vars(showing).update(result)
