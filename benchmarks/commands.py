@@ -89,10 +89,8 @@ def steps_of(evaluation):
 
 
 def load(name):
-    code = (
-        f"import trimtab; p = trimtab.load({trained(name)!r})"
+    code = f"import trimtab; p = trimtab.load({trained(name)!r})"
     code += "; p.act(p.observation_space.sample())"
-    )
     words = [sys.executable, "-c", code]
     return Case("load", described(name), words, partial(exec, code, {}), ("load", name))
 
