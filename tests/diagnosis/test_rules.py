@@ -120,8 +120,12 @@ def test_a_collapse_names_the_step_of_its_peak():
     assert 30_000 < found.step < 50_000
 
 
-def test_a_gap_between_training_and_evaluation():
-    assert [each.code for each in alarms(history("ppo", LEARNED, score=20))] == ["eval-gap"]
+@pytest.mark.parametrize(
+    ("returns", "fix"), [(LEARNED, {"history": 4}), (np.arange(100.0), {"steps": 400_000})]
+)
+def test_a_gap_between_training_and_evaluation(returns, fix):
+    found = alarms(history("ppo", returns, score=20))
+    assert [(each.code, each.fix.settings) for each in found] == [("eval-gap", fix)]
 
 
 def test_a_policy_that_never_saw_anything_else_is_short_of_exploration():

@@ -8,6 +8,7 @@ from trimtab.diagnosis.history import History, Lacking
 from trimtab.diagnosis.outcome import Outcome
 from trimtab.diagnosis.rule import Patient, Rule, Suspicion
 from trimtab.diagnosis.rules import RULES, returns, task
+from trimtab.diagnosis.translation import translated
 from trimtab.runs.findings import Diagnosis, Finding, Fix
 from trimtab.settings.spelling import plain
 from trimtab.wording import number
@@ -135,7 +136,7 @@ def _finding(
     changes = {k: x for k, x in suspicion.settings.items() if k not in now or now[k] != x}
     # The collapse is the harm, and need not be told twice.
     seen = "" if harm and code == "performance-collapse" else suspicion.seen
-    advice, settings = trainers.translated(history, suspicion.advice, changes)
+    advice, settings = translated(history, suspicion.advice, changes)
     return Finding(
         code=code,
         severity=severity,

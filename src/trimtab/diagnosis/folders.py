@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import shlex
 import warnings
 from contextlib import suppress
@@ -15,6 +14,7 @@ from trimtab.diagnosis.history import Episodes, History
 from trimtab.envs.steering import Objective
 from trimtab.runs import files, folder, record, snapshots
 from trimtab.runs.manifest import Manifest
+from trimtab.wording import nearby
 
 OWN_LIMITS = 10_000  # from here on, a limit is trimtab's safeguard and no part of the task
 
@@ -78,12 +78,8 @@ def _command(path: Path, manifest: Manifest) -> str | None:
     unnamed = any(part and not part.name for part in (env, other, env.potential))
     if unnamed or env.unsaved_args or manifest.policy["custom"]:
         return None
-    words = ["trimtab", "train", _nearby(env.name or ""), "--config", _nearby(str(path))]
-    return shlex.join(words + (["--eval-env", _nearby(other.name or "")] if other else []))
-
-
-def _nearby(name: str) -> str:
-    return name.removeprefix(f"{Path.cwd()}{os.sep}")
+    words = ["trimtab", "train", nearby(env.name or ""), "--config", nearby(path)]
+    return shlex.join(words + (["--eval-env", nearby(other.name or "")] if other else []))
 
 
 def add_tables(history: History, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trimtab.diagnosis.history import ON_POLICY, Lacking
+from trimtab.diagnosis.history import ON_POLICY, History, Lacking
 from trimtab.diagnosis.rule import Patient, Suspicion
 from trimtab.diagnosis.rules.updates import RATES
 from trimtab.wording import number
@@ -41,6 +41,9 @@ def eval_gap(patient: Patient) -> Suspicion | None:
         " use it with deterministic=False."
     )
     fix = {"history": max(4, 2 * patient.value("history", 1))} if history.is_own else {}
+    if outcome.is_improving:
+        advice = "It is still learning, and has not settled on its best actions. Train for longer."
+        fix = _longer(history)
     evidence = {"training_return": outcome.late.mean, "evaluation": outcome.final.mean}
     return Suspicion(seen, evidence, advice, fix)
 
@@ -59,9 +62,13 @@ def not_learning(patient: Patient) -> Suspicion:
         if fix
         else "No setting stands out. Run `trimtab check` on the environment, or train for longer."
     )
-    if not fix and history.is_own and history.algo in ON_POLICY and history.budget:
-        fix = {"steps": 4 * history.budget}
+    if not fix and history.algo in ON_POLICY:
+        fix = _longer(history)
     return Suspicion("", {}, advice, fix, is_strong=False)
+
+
+def _longer(history: History) -> dict[str, Any]:
+    return {"steps": 4 * history.budget} if history.is_own and history.budget else {}
 
 
 def diverged(patient: Patient) -> Suspicion:
