@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import onnx
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
@@ -151,3 +152,9 @@ def test_the_check_lets_only_a_near_tie_pass():
     assert check([1.000001, 1, 0]).near_ties == 1
     with pytest.raises(agreement.Differs):
         check([1.001, 1, 0])
+
+
+def test_each_onnx_node_has_a_name_of_its_own(tmp_path):
+    written(random_policy(MIXED, BOTH, history=3), "onnx", tmp_path / "policy")
+    names = [node.name for node in onnx.load(tmp_path / "policy").graph.node]
+    assert len(set(names)) == len(names) > 1

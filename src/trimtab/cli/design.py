@@ -19,6 +19,7 @@ from trimtab.cli.options import (
     Json,
     Objective,
     Out,
+    Players,
     Quiet,
     Randomize,
     Seed,
@@ -99,9 +100,7 @@ def robustness(
     env_arg: EnvArgs = None,
     objective: Objective = None,
     baseline: Baselines = None,
-    workers: Annotated[
-        int | None, option("--workers", "N", "Play in N processes. Default: where it pays.")
-    ] = None,
+    workers: Players = None,
     as_json: Json = False,
 ) -> None:
     """Say where policies break as the world changes."""

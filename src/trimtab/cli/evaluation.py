@@ -16,6 +16,7 @@ from trimtab.cli.options import (
     FirstSeed,
     Json,
     Objective,
+    Players,
     RunPath,
     Which,
     option,
@@ -49,6 +50,7 @@ def evaluate(
     env_arg: EnvArgs = None,
     objective: Objective = None,
     baseline: Baselines = None,
+    workers: Players = None,
     as_json: Json = False,
 ) -> None:
     """Score a run's policy on the real environment."""
@@ -63,6 +65,7 @@ def evaluate(
         env=env,
         objective=objective,
         baseline=baseline,
+        workers=workers,
     )
 
 

@@ -75,6 +75,9 @@ EvalEnv = Annotated[str | None, option("--eval-env", "ENV", "Evaluate on this en
 Workers = Annotated[
     int | None, option("--workers", "N", "Collect in N processes. Default: only where it pays.")
 ]
+Players = Annotated[
+    int | None, option("--workers", "N", "Play in N processes. Default: where it pays.")
+]
 Jobs = Annotated[
     int | None, option("--jobs", "N", "How many runs train at once. Default: one for each core.")
 ]

@@ -19,6 +19,7 @@ from trimtab.envs.interface import Interface
 from trimtab.envs.rollouts import Episode
 from trimtab.errors import InputError, import_extra
 from trimtab.runs import files
+from trimtab.runs.folder import check_makeable
 
 DATA, METADATA = "data", "metadata.json"
 MASK = "action_mask"  # the entry of the infos
@@ -154,9 +155,7 @@ def _nested(stored: Any) -> Any:
 
 
 def check_free(path: Path) -> None:
-    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
-    if not nearest.is_dir():
-        raise InputError(f"--out must be a folder, but {nearest} is a file.")
+    check_makeable(path)
     if (path / DATA).exists() or (path / METADATA).exists():
         raise InputError(
             f"{path} already holds data, which is left untouched. Choose another --out."

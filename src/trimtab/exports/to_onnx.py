@@ -50,7 +50,8 @@ class _Graph:
 
     def node(self, op: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         output = output or f"{op.lower()}_{next(self._numbers)}"
-        self.nodes.append(self.onnx.helper.make_node(op, inputs, [output], **attributes))
+        # ONNX Runtime 1.20 names the nodes that it fuses after these, and refuses two of one name.
+        self.nodes.append(self.onnx.helper.make_node(op, inputs, [output], output, **attributes))
         return output
 
     def kind(self, symbol: Symbol) -> int:

@@ -74,15 +74,19 @@ def resume_command(path: Path) -> str:
     return f"trimtab resume {shlex.quote(str(path))}"
 
 
+def check_makeable(path: Path) -> None:
+    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"--out must be a folder, but {nearest} is a file.")
+
+
 def check_free(path: Path) -> None:
     if holds_run(path) or (path / STUDY).exists():
         raise InputError(
             f"{path} already holds a run, which is left untouched. Choose another --out, or go"
             f" on with it: {resume_command(path)}"
         )
-    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
-    if not nearest.is_dir():
-        raise InputError(f"--out must be a folder, but {nearest} is a file.")
+    check_makeable(path)
     # Beside our lock, such files are only what a start that was killed left behind.
     for name in () if (path / LOCK).exists() else _NAMES:
         if (path / name).exists():
