@@ -24,7 +24,7 @@ EXAMPLES = sorted([*ROOT.glob("examples/*.py"), *ROOT.glob("examples/*.toml")])
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 COMMANDS = reference.commands()
 SETTINGS = {name for kind in ALGORITHMS.values() for name in kind.model_fields}
-SMALL = {"train": ["--steps", 2048], "audit": ["--steps", 2048], "doctor": ["--seeds", 2]}
+SMALL = {"train": ["--steps", 2048], "audit": ["--steps", 2048], "doctor": ["--seeds", 3]}
 SMALL |= {"compare": ["--steps", 2048, "--seeds", 2], "tune": ["--steps", 2048, "--trials", 2]}
 SMALL |= {"robustness": ["--points", 2, "--episodes", 2]}
 
