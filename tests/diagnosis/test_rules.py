@@ -135,6 +135,13 @@ def test_a_policy_that_never_saw_anything_else_is_short_of_exploration():
     assert alarms(made) == []
 
 
+@pytest.mark.parametrize(("random", "codes"), [(-100, []), (-5, ["not-learning"])])
+def test_one_episode_of_random_play_can_show_that_a_flat_run_is_good(random, codes):
+    made = history("ppo", FLAT)
+    made.random_play = Evaluation.of([random], [100])
+    assert [each.code for each in alarms(made)] == codes
+
+
 def test_luck_is_no_evidence_that_more_was_possible():
     made = history("ppo", LEARNED / 25, {"explained_variance": 0}, {"gamma": 0.5})
     assert alarms(made) == []

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from trimtab.diagnosis.history import ON_POLICY, History
-from trimtab.diagnosis.outcome import Outcome
+from trimtab.diagnosis.outcome import Level, Outcome
 from trimtab.wording import number
 
 TOP_LUCK = 2.4  # deviations, at the 99th percentile
@@ -59,6 +59,14 @@ class _Judge:
         before = history.random_play.mean_length if history.random_play else lengths.values[0]
         return not run.late.spread and lengths.mean(0.8) < 0.7 * before
 
+    @property
+    def _beats_one_random_episode(self) -> bool:
+        """The first episodes of training, which then stand in for random play, may be good ones."""
+        run, known = self._run, self._history.random_play
+        if known is None or known.episodes > 1:
+            return False
+        return run.final.above(Level(known.mean, run.early.spread), 2)
+
     def _collapse(self) -> Harm | None:
         run = self._run
         if not run.has_collapsed:
@@ -76,7 +84,7 @@ class _Judge:
         beats = run.final.above(run.start, 2) or (
             run.final.above(run.start, 1) and run.final.above(run.early, 2.5)
         )
-        if beats or rose or self._finishes_sooner:
+        if beats or rose or self._beats_one_random_episode or self._finishes_sooner:
             return None
         text = (
             f"the return is {number(run.final.mean)} after {self._history.steps:,} steps, against"
