@@ -56,6 +56,10 @@ def install_command(extra: str) -> list[str]:
 
 if __name__ == "__main__":
     assert Path(trimtab.__file__).is_relative_to(sys.prefix)
+    package = Path(__file__).parents[1] / "src/trimtab"
+    data = [f for f in package.rglob("*.*") if f.is_file() and f.suffix not in (".py", ".pyc")]
+    home = Path(trimtab.__file__).parent
+    assert [file for file in data if not (home / file.relative_to(package)).exists()] == []
     shutil.copy(Path(__file__).parents[1] / "examples/my_env.py", ".")
     main_job()
     commands = {extra: install_command(extra) for extra in NEEDS}

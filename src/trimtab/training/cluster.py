@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -95,25 +95,32 @@ def joined(
     sources = [source for source in (request.env, request.eval_env) if source]
     named = [path for source in sources for path in source.files.values()]
     bundle = Bundle.of(sources, read, [*send, *named])
-    if bundle.files:
-        tell(f"Sending to the cluster: {', '.join(Path(name).name for name in bundle.files):.400}")
+    with _connected(address) as (ray, home):
+        if names := ", ".join(Path(name).name for name in bundle.files):
+            tell(f"Sending to the cluster: {names:.400}")
+        yield Cluster(ray, bundle, home)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[tuple[Any, dict[str, str]]]:
+    """Gives Ray, and the variables that bring its actors back to the user's home folder."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield Cluster(sys.modules["ray"], bundle, {})  # the user's own connection, which stays open
+        yield sys.modules["ray"], {}  # the user's own connection, which stays open
         return
     # Under `uv run`, Ray would upload the whole working folder.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-    home = dict.fromkeys(_HOME, str(Path.home())) if address == "local" else {}
-    with ExitStack() as stack:
-        if address == "local":
-            stack.enter_context(kept_to_this_machine())
+    is_local, home = address == "local", dict.fromkeys(_HOME, str(Path.home()))
+    with kept_to_this_machine() if is_local else nullcontext():
         ray = import_extra("ray", "ray")
-        stack.callback(ray.shutdown)
-        if address == "local":
-            _start(ray)
-        else:
-            _join(ray, address)
-        os.environ.update(home)  # only Ray's own processes need another
-        yield Cluster(ray, bundle, home)
+        with ExitStack() as stack:
+            if is_local:
+                stack.callback(ray.shutdown)
+                _start(ray)
+                os.environ.update(home)  # only Ray's own processes need another
+            else:
+                _join(ray, address)  # if this hangs, so would a shutdown
+                stack.callback(ray.shutdown)
+            yield ray, home if is_local else {}
 
 
 def _start(ray: Any) -> None:
