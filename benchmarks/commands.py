@@ -46,7 +46,7 @@ PIXELS = {"n_envs": 1, "n_steps": 8, "batch_size": 8, "n_epochs": 1, "max_episod
 WORLDS = {
     "car": world("MountainCar-v0", "ppo", 1024, 10, 1, net_arch=[64, 64], **PPO),
     "wide": world("MountainCar-v0", "ppo", 1024, 10, 2, net_arch=[512, 512], **PPO),
-    "cheetah": world("HalfCheetah-v5", "sac", 2000, 10, 2, net_arch=[256, 256], **SAC),
+    "swimmer": world("Swimmer-v5", "sac", 2000, 10, 2, net_arch=[256, 256], **SAC),
     "freeway": world("ALE/Freeway-v5", "ppo", 8, 2, 2, net_arch=[], **PIXELS),
 }
 
@@ -178,14 +178,14 @@ CASES = [
     ("load", load, "freeway"),
     ("eval", evaluate, "car", 50),
     ("eval", evaluate, "wide", 500),
-    ("eval", evaluate, "cheetah", 40),
+    ("eval", evaluate, "swimmer", 40),
     ("eval", evaluate, "freeway", 8),
     ("robustness", robustness, "car", 20, "goal_velocity", [0, 0.01, 0.02]),
-    ("robustness", robustness, "cheetah", 10, "reset_noise_scale", [0.05, 0.2, 0.3, 0.4, 0.5]),
+    ("robustness", robustness, "swimmer", 10, "reset_noise_scale", [0.05, 0.2, 0.3, 0.4, 0.5]),
     ("resume", resume, "car", 8192),
-    ("resume", resume, "cheetah", 400),
+    ("resume", resume, "swimmer", 400),
     ("check", check, HEATER),
-    ("check", check, "HalfCheetah-v5"),
+    ("check", check, "Swimmer-v5"),
     ("audit", audit, HEATER, "is_success", 20_000),
     ("audit", audit, "Swimmer-v5", "x_position", 20_000),
     ("report", report_one, "car"),
@@ -224,10 +224,10 @@ def rows(case, rounds):
             case.before()
             return timed(call)
 
-        times, results = zip(*(once() for _ in range(rounds)), strict=True)
-        if rounds == 1 and times[0] < 0.1:  # too short to trust once
-            times = [once()[0] for _ in range(9)]
-        return statistics.median(times), results[0]
+        first, result = once()
+        # A short call is repeated, since the first may still import.
+        more = max(rounds - 1, 2 * (first < 0.5))
+        return statistics.median([first, *(once()[0] for _ in range(more))]), result
 
     if case.warm_up:
         case.before()

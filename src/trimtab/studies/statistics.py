@@ -40,10 +40,9 @@ def interval(scores: Sequence[float]) -> tuple[float, float]:
         return float(low), float(high)
     tail = scipy.stats.norm.cdf(np.sqrt(n / (n - 1)) * scipy.stats.t.ppf(LEVEL / 2, n - 1))
     level = 1 - 2 * max(tail, 1e-4)
-    found = scipy.stats.bootstrap(
-        (scores,), iqm, confidence_level=level, method="percentile", n_resamples=4000, rng=0
-    ).confidence_interval
-    return float(found.low), float(found.high)
+    options = {"method": "percentile", "n_resamples": 4000, "batch": 10**7 // n, "rng": 0}
+    found = scipy.stats.bootstrap((scores,), iqm, confidence_level=level, **options)
+    return float(found.confidence_interval.low), float(found.confidence_interval.high)
 
 
 class Difference(NamedTuple):

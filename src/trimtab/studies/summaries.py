@@ -178,11 +178,12 @@ def _by_settings(paths: Sequence[Path]) -> dict[str, dict[Path, Failure | None]]
     """Runs by a name made of the settings in which they differ."""
     manifests = list(map(folder.read_manifest, paths))
     configs = list(map(_defining, manifests))
+    first = {config["algo"]: config for config in reversed(configs)}
+    varied = {(c["algo"], key) for c in configs for key in c if c[key] != first[c["algo"]][key]}
     groups: dict[str, dict[int, Path]] = {}
     for path, manifest, config in zip(paths, manifests, configs, strict=True):
-        alike = [other for other in configs if other["algo"] == config["algo"]]
-        keys = ["algo"] * (len(alike) < len(configs))
-        keys += [key for key in config if any(other.get(key) != config[key] for other in alike)]
+        keys = ["algo"] * (len(first) > 1)
+        keys += [key for key in config if (config["algo"], key) in varied]
         name = " ".join(f"{key}={config[key]}".replace(" ", "") for key in keys or ["algo"])
         # The same seed twice is the same run, and would count as more evidence than it is.
         twin = groups.setdefault(name, {}).setdefault(manifest.seed, path)
