@@ -1,6 +1,6 @@
 """Names for code that runs on both NumPy and JAX arrays, without importing JAX."""
 
-from math import isfinite
+from math import isfinite, prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,14 @@ def namespace(array: Array) -> Namespace:
 
 def on_host(array: Array) -> bool:
     return namespace(array) is np
+
+
+def zeros_in_line(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that begin where a line of the processor's cache does."""
+    n_bytes = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(n_bytes + 128, np.uint8)
+    start = -raw.ctypes.data % 128
+    return raw[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 def all_finite(array: Array) -> bool:

@@ -1,9 +1,8 @@
 """How every training program is compiled, and how two of them run side by side."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, wraps
-from threading import Event
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial, wraps
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -12,7 +11,10 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from platformdirs import user_cache_path
 
-from trimtab.arrays import Array, Tree
+from trimtab import devices
+from trimtab.arrays import Array, Tree, zeros_in_line
+from trimtab.native import helper, machine
+from trimtab.native.program import Program, repeatable
 
 First = TypeVar("First")
 Second = TypeVar("Second")
@@ -30,8 +32,6 @@ _CPU_OPTIONS: dict[str, Any] = {
 _LIGHT = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 _ONE_KERNEL = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
 _compiled_ahead: WeakSet[Any] = WeakSet()
-_alone = Event()
-_second_thread = ThreadPoolExecutor(1, "trimtab")
 
 # Programs then run on the thread that calls them. Through JAX's own threads, two that should run
 # side by side often land on one core. It takes effect only if JAX has not computed yet.
@@ -39,31 +39,47 @@ jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 @cache
-def _configure() -> dict[str, Any]:
+def _keep_a_cache() -> None:
     if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("trimtab") / "compiled"))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    return _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+
+
+def _on_cpu() -> bool:
+    return bool(devices.current().platform == "cpu")
+
+
+def has_native() -> bool:
+    """Whether small programs go to `trimtab.native` here, and not to XLA."""
+    return _on_cpu() and machine.processor() is not None
 
 
 def jit(
     function: Callable[..., Any],
     donate: tuple[int, ...] = (),
     *,
+    native: bool = False,
+    identity: Any = None,
     light: bool = False,
     one_kernel: bool = False,
 ) -> Callable[..., Any]:
     """`jax.jit` in float32, with a cache that lasts between sessions.
 
-    A `light` program runs so little that its compilation is what counts.
+    A `native` program takes and gives NumPy arrays; for its `identity`, see `Program`.
+    Among XLA's, a `light` program runs so little that its compilation is what counts.
     On a CPU, `one_kernel` makes the whole function one piece of machine code. That is four times
     as fast for a loop of tiny operations, and far slower for a product of over 32 x 128 x 128.
     """
-    options = _configure()
-    if options and (light or one_kernel):
+    if native and (chip := machine.processor()):
+        fallback = partial(jit, function, donate, light=light, one_kernel=one_kernel)
+        folder, donated = user_cache_path("trimtab") / "native", donate[0] if donate else None
+        return Program(function, donated, identity, chip, folder, fallback)
+    _keep_a_cache()
+    options = _CPU_OPTIONS if _on_cpu() else devices.GPU_OPTIONS
+    if _on_cpu() and (light or one_kernel):
         options = options | _LIGHT
-    if one_kernel and options:
+    if _on_cpu() and one_kernel:
         function, options = _as_one_kernel(function), options | _ONE_KERNEL
     program = jax.jit(function, donate_argnums=donate, compiler_options=options)
     if not jax.config.jax_enable_x64:  # type: ignore[attr-defined]
@@ -89,7 +105,9 @@ def compile_all(calls: Sequence[tuple[Any, ...]]) -> None:
     """Compile programs for arguments like these, all at once: XLA works while Python traces."""
 
     def compile_one(program: Any, *args: Any) -> None:
-        if hasattr(program, "lower") and program not in _compiled_ahead:
+        if isinstance(program, Program):
+            program.prepare(*args)
+        elif hasattr(program, "lower") and program not in _compiled_ahead:
             _compiled_ahead.add(program)
             program.lower(*args).compile()
 
@@ -98,15 +116,20 @@ def compile_all(calls: Sequence[tuple[Any, ...]]) -> None:
             future.result()
 
 
+def bound(program: Callable[..., Any], carry: Tree, *args: Any) -> Callable[[], Tree]:
+    """A quick call to repeat. Each gives the next `carry`; `args` are refilled in between."""
+    if isinstance(program, Program):
+        return program.bound(carry, *args)
+    return repeatable(program, 0, (carry, *args))
+
+
 def aligned(array: Array) -> Array:
     """A copy on a 64-byte boundary, which a program on the CPU reads where it lies.
 
     Any other NumPy input is copied by a helper thread, and the program follows it there.
     """
     array = np.asarray(array)
-    raw = np.empty(array.nbytes + 64, np.uint8)
-    start = -raw.__array_interface__["data"][0] % 64
-    copy = raw[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy = zeros_in_line(array.shape, array.dtype)
     copy[...] = array
     return copy
 
@@ -120,25 +143,11 @@ def on_device(tree: Tree) -> Tree:
     return jax.block_until_ready(jax.device_put(tree))
 
 
-def meanwhile(function: Callable[..., First], *args: Any) -> Future[First]:
-    """Call on a second thread. Calls run in the order in which they were made."""
-    if not _alone.is_set():
-        return _second_thread.submit(function, *args)
-    done: Future[First] = Future()
-    done.set_result(function(*args))
-    return done
-
-
-def keep_to_one_thread() -> None:
-    """For a process among others that fill the cores, where handing work over only costs."""
-    _alone.set()
-
-
 def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
     """One small program keeps one core busy, so two independent ones get a thread each."""
-    later = meanwhile(second)
+    later = helper.meanwhile(second)
     return first(), later.result()
 
 
 def device_name() -> str:
-    return str(jax.devices()[0].device_kind)
+    return str(devices.current().device_kind)

@@ -4,21 +4,25 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from functools import cached_property, lru_cache
+from math import prod
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from trimtab import compiling
+from trimtab import compiling, devices
 from trimtab.arrays import Array, Tree
 from trimtab.envs.interface import Interface
 from trimtab.envs.segment import Columns, Segment
 from trimtab.nets.actor import Actor
 from trimtab.nets.heads import Head
+from trimtab.nets.network import Network
 from trimtab.settings.schema import NetworkSettings, Settings
 
 N_SAMPLES = 128
+# Multiplications in a layer, for one batch. Above it XLA does as well, and can use every core.
+MOST_NATIVE_WORK = 2**25
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -57,6 +61,7 @@ class Learner(ABC):
 
     metrics: ClassVar[tuple[str, ...]]
     on_policy: ClassVar[bool] = False
+    context: Context
     cues: Cues
     scaling: Array
     guidance: Any
@@ -74,7 +79,8 @@ class Learner(ABC):
         else:
             self.actor = Actor(interface, self.head(), None)
         structure = tuple((values | dict.fromkeys(self._floats, float)).items())
-        self._identity = type(self), self.actor, structure, jax.config.jax_enable_x64  # type: ignore[attr-defined]
+        self.identity = type(self), self.actor, structure
+        self._identity = self.identity, devices.current(), jax.config.jax_enable_x64  # type: ignore[attr-defined]
         self._hash = hash(self._identity)
 
     def __hash__(self) -> int:
@@ -142,6 +148,29 @@ class Learner(ABC):
         return -(-500 // self.segment_size)
 
     @property
+    def batch_size(self) -> int:
+        return self.segment_size
+
+    @cached_property
+    def is_native(self) -> bool:
+        """Whether its programs go to `trimtab.native`, and so work on NumPy arrays."""
+        if self.actor.custom or self.interface.n_pixels or not compiling.has_native():
+            return False
+        network, critic = self.actor.network, getattr(self.settings, "critic_net_arch", None) or ()
+        if not isinstance(network, Network):
+            return True
+        sizes = [prod(layer.weight_shape) for layer in network.layers] + [n * n for n in critic]
+        return max(sizes) * self.batch_size <= MOST_NATIVE_WORK
+
+    def jit(self, function: Callable[..., Any], *about: Any, **options: Any) -> Callable[..., Any]:
+        """A program that depends on nothing but this learner and `about`."""
+        identity = function.__qualname__, self.identity, about
+        return compiling.jit(function, native=self.is_native, identity=identity, **options)
+
+    def at_hand(self, inputs: Tree) -> Tree:
+        return inputs if self.is_native else compiling.at_hand(inputs)
+
+    @property
     def drives_itself(self) -> bool:
         """Whether `update` is called from Python and runs programs of its own."""
         return False
@@ -173,7 +202,7 @@ class Learner(ABC):
         bound, n = copy.copy(self), len(Cues._fields)
         numbers = jnp.unstack(context.numbers)
         bound.cues, bound.scaling = Cues(*numbers[:n]), context.scaling
-        bound.guidance = context.guidance
+        bound.context, bound.guidance = context, context.guidance
         bound.settings = self.settings.model_copy(
             update=dict(zip(self._floats, numbers[n:], strict=True))
         )
@@ -205,7 +234,7 @@ def program_of(learner: Learner, method: Callable[..., Any]) -> Callable[..., An
         return method(learner.at(context), *args)
 
     program.__name__ = method.__name__
-    return compiling.jit(program, **vars(method)["options"])
+    return learner.jit(program, method.__qualname__, **vars(method)["options"])
 
 
 def learned_reward(settings: Settings, reward: Array) -> Array:

@@ -65,6 +65,10 @@ class OffPolicy(Learner):
         return self.settings.train_freq
 
     @property
+    def batch_size(self) -> int:
+        return self.settings.batch_size
+
+    @property
     def gradient_steps(self) -> int:
         wanted = self.settings.gradient_steps
         return self.segment_size if wanted == -1 else wanted

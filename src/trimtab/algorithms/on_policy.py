@@ -76,10 +76,6 @@ class OnPolicy(Learner):
         return True
 
     @property
-    def batch_size(self) -> int:
-        return self.segment_size
-
-    @property
     def n_epochs(self) -> int:
         return 1
 
@@ -182,10 +178,18 @@ class OnPolicy(Learner):
     def update(
         self, context: Context, state: State, segment: Segment, draws: Array
     ) -> tuple[State, Report]:
+        if self.is_native or isinstance(context.numbers, jax.core.Tracer):
+            return self.run(OnPolicy._whole_update, context, state, segment, draws)  # type: ignore[no-any-return]
+        return self._update(compiling.side_by_side, context, state, segment, draws)
+
+    @stage(replaces=True)
+    def _whole_update(self, state: State, segment: Segment, draws: Array) -> tuple[State, Report]:
+        return self._update(_in_turn, self.context, state, segment, draws)
+
+    def _update(
+        self, both: Any, context: Context, state: State, segment: Segment, draws: Array
+    ) -> tuple[State, Report]:
         kind = type(self)
-        both: Any = compiling.side_by_side
-        if isinstance(context.numbers, jax.core.Tracer):
-            both = _in_turn
 
         def estimate() -> Tree:
             values = self.run(kind.values_of, context, state.critic.trainee.params, segment)
@@ -217,6 +221,8 @@ class OnPolicy(Learner):
         return State(actor, critic, returns), Report(totals * xp.asarray(updates), samples)
 
     def programs(self, context: Context, state: State, segment: Segment, draws: Array) -> list[Any]:
+        if self.is_native:
+            return [(program_of(self, OnPolicy._whole_update), context, state, segment, draws)]
         kind, rows = type(self), np.zeros(self.segment_size, np.float32)
         updates = np.float32(0) if self.stops_early else None
         stages: list[tuple[Any, ...]] = [  # the slowest to compile come first
@@ -302,14 +308,15 @@ class OnPolicy(Learner):
         apart = (steps.truncated > 0) | (jnp.arange(size) >= size - n_envs)
         chunk = min(size, max(32, 2 * n_envs))
 
-        def fill(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            next_value, missing = carry
-            rows = jax.lax.top_k(missing, chunk)[1]
-            found = self._value(params, jax.tree.map(lambda x: x[rows], steps.next_frame))
-            return next_value.at[rows].set(found), missing.at[rows].set(0)
+        count, rows = apart.sum(), jnp.zeros(size + chunk, np.int32)
+        rows = rows.at[jnp.where(apart, apart.cumsum(), 0) - 1].set(np.arange(size))
 
-        start = jnp.roll(value, -n_envs), apart.astype(np.float32)
-        return value, jax.lax.while_loop(lambda carry: carry[1].any(), fill, start)[0]
+        def fill(index: Array, next_value: Array) -> Array:
+            picked = jax.lax.dynamic_slice_in_dim(rows, index * chunk, chunk)
+            found = self._value(params, jax.tree.map(lambda x: x[picked], steps.next_frame))
+            return next_value.at[picked].set(found)
+
+        return value, jax.lax.fori_loop(0, -(-count // chunk), fill, jnp.roll(value, -n_envs))
 
     @stage(light=True)
     def estimate(self, values: tuple[Array, Array], returns: Array, segment: Segment) -> Tree:

@@ -75,7 +75,7 @@ class Runner:
     def __init__(self, crowded: bool) -> None:
         import_module("trimtab.training.session")  # JAX loads while the process still waits
         if crowded:
-            import_module("trimtab.compiling").keep_to_one_thread()
+            import_module("trimtab.native.helper").keep_to_one_thread()
 
     @property
     def pulse(self) -> int:

@@ -48,7 +48,8 @@ def _blank(plan: Plan, learner: Learner) -> Training:
 
 def first(plan: Plan, learner: Learner) -> Training:
     training = _blank(plan, learner)
-    training.learner_state = rings.filled(training.learner_state, training.learner_state)
+    state = training.learner_state
+    training.learner_state = rings.filled(state, state, learner.is_native)
     if plan.sample:
         frames, rewards = plan.sample
         rewards = learned_reward(plan.settings, rewards)
@@ -69,10 +70,9 @@ def latest(path: Path, plan: Plan, learner: Learner) -> tuple[Training, Manifest
         state = trees.restored(
             rings.without_data(blank.learner_state), trees.under("learner", arrays)
         )
+        replay = path / folder.CHECKPOINTS, about["chunks"], on_damage
         training = Training(
-            rings.filled(
-                state, blank.learner_state, path / folder.CHECKPOINTS, about["chunks"], on_damage
-            ),
+            rings.filled(state, blank.learner_state, learner.is_native, *replay),
             trees.restored(blank.statistics, trees.under("statistics", arrays)),
             arrays["running"].copy(),
             snapshot.weights("best") if about["progress"]["selection"]["top_returns"] else None,

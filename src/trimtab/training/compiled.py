@@ -14,12 +14,13 @@ from trimtab.algorithms.learner import Context, Learner
 from trimtab.arrays import Array, Tree, all_finite
 from trimtab.envs.compiled import classic
 from trimtab.envs.compiled.protocol import CompiledEnv
-from trimtab.envs.compiled.stepwise import as_key
+from trimtab.envs.compiled.stepwise import Regular, as_key
 from trimtab.envs.compiled.varied import CompiledVaried
 from trimtab.envs.faults import BadValue, Fault
 from trimtab.envs.interface import Frame
 from trimtab.envs.segment import Columns, Segment
 from trimtab.envs.steering import Steering
+from trimtab.native import helper
 from trimtab.nets.actor import Actor, Diverged, Weights
 from trimtab.nets.network import Network
 from trimtab.training import trees
@@ -43,13 +44,25 @@ class Simulation:
     actor: Actor
     n_envs: int
     steering: Steering | None = None
+    small: bool = False  # the learner is native
+
+    @cached_property
+    def _inner(self) -> CompiledEnv:
+        return self.env.env if isinstance(self.env, CompiledVaried) else self.env
+
+    def jit(self, function: Callable[..., Any], *about: Any, **options: Any) -> Callable[..., Any]:
+        """Users' own code is left to XLA. Only a classic task is told apart by its `repr`."""
+        ours = type(self._inner).__module__.startswith("trimtab.") and not self.steering
+        ours &= not isinstance(self._inner, Regular)
+        is_classic = type(self.env).__module__ == classic.__name__
+        identity = (function.__qualname__, self, about) if is_classic else None
+        return compiling.jit(function, native=self.small and ours, identity=identity, **options)
 
     @cached_property
     def is_tiny(self) -> bool:
         """Whether a step is so little arithmetic that the cost of each operation dominates."""
         network = self.actor.network
-        env = self.env.env if isinstance(self.env, CompiledVaried) else self.env
-        if type(env).__module__ != classic.__name__ or not isinstance(network, Network):
+        if type(self._inner).__module__ != classic.__name__ or not isinstance(network, Network):
             return False
         widest = max(max(layer.weight_shape) for layer in network.layers)
         return self.n_envs <= 32 and widest <= 128 and not network.torso
@@ -151,7 +164,7 @@ class Simulation:
 
 @lru_cache(maxsize=32)
 def _program(simulation: Simulation, method: str) -> Callable[..., Any]:
-    return compiling.jit(
+    return simulation.jit(
         getattr(simulation, method),
         light=method == "begin",
         one_kernel=method == "collect" and simulation.is_tiny,
@@ -189,7 +202,7 @@ def _round_program(simulation: Simulation, learner: Learner) -> Callable[..., An
         )
         return state, now, report, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept)
 
-    return compiling.jit(run_round, donate=(0,))
+    return simulation.jit(run_round, learner.identity, donate=(0,))
 
 
 def random_keys(rng: np.random.Generator, *shape: int) -> Array:
@@ -203,7 +216,8 @@ class Compiled:
         self, learner: Learner, env: CompiledEnv, limit: int, seed: int, steering: Steering | None
     ) -> None:
         self._learner, self._steering = learner, steering
-        self._simulation = Simulation(env, learner.actor, learner.settings.n_envs, steering)
+        shape = learner.actor, learner.settings.n_envs
+        self._simulation = Simulation(env, *shape, steering, learner.is_native)
         limit = min(limit, env.max_episode_steps or limit)  # as when Python steps it
         self._limit, self._n_envs = np.int32(limit), learner.settings.n_envs
         self._seed = seed
@@ -253,23 +267,23 @@ class Compiled:
         if self._learner.drives_itself:
             inputs = self._rollout_inputs(state, work)
             collect = _program(self._simulation, "collect")
-            self._ahead = compiling.meanwhile(
-                lambda now: collect(now, *compiling.at_hand(inputs)), self._now
+            self._ahead = helper.meanwhile(
+                lambda now: collect(now, *self._learner.at_hand(inputs)), self._now
             )
 
     def run(self, state: Tree, work: Round) -> tuple[Tree, Gathered]:
         learner = self._learner
         if learner.drives_itself:
-            context, draws = compiling.at_hand((work.context(), work.draws[0]))
+            context, draws = learner.at_hand((work.context(), work.draws[0]))
             self._now, (segment, infos, levels) = self._ahead.result()
             given = segment
             if self._steering:
-                given = compiling.at_hand(self._taught(trees.on_host(segment), np.asarray(levels)))
+                given = learner.at_hand(self._taught(trees.on_host(segment), np.asarray(levels)))
             state, report = learner.update(context, state, given, draws)
         else:
             run_round = _round_program(self._simulation, learner)
             state, self._now, report, (segment, infos, levels) = run_round(
-                state, self._now, compiling.at_hand(work), self._limit
+                state, self._now, learner.at_hand(work), self._limit
             )
         length = work.segments * learner.segment_length
         segment = Segment(*(x if x is None else np.asarray(x)[:length] for x in segment))

@@ -7,7 +7,6 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from trimtab import compiling
 from trimtab.algorithms import formulas
 from trimtab.algorithms.learner import N_SAMPLES, Context, Cues, Learner, learned_reward
 from trimtab.arrays import Array, Tree
@@ -164,4 +163,4 @@ def _calibration_program(learner: Learner) -> Callable[..., Any]:
         _, hidden = formulas.returns_until_cut(*known, jnp.ones(shape))
         return (jnp.stack([taken - beyond, obtained, 1 - hidden]) * steps.real).sum(axis=(1, 2))
 
-    return compiling.jit(calibration, light=True)
+    return learner.jit(calibration, light=True)

@@ -12,6 +12,7 @@ import numpy as np
 from trimtab import compiling
 from trimtab.algorithms.replay import Ring
 from trimtab.arrays import Array, Tree
+from trimtab.native.program import changeable_zeros
 from trimtab.runs import files
 
 CHUNK_BYTES = 32_000_000
@@ -82,6 +83,7 @@ def _writer() -> Callable[..., Array]:
 def filled(
     state: Tree,
     blank: Tree,
+    native: bool,
     folder: Path | None = None,
     chunks: Chunks | None = None,
     on_damage: Callable[[files.Damaged], None] | None = None,
@@ -92,7 +94,8 @@ def filled(
 
     def fill(name: str, ring: Ring) -> Ring:
         template = shapes[name].data
-        data, length = _zeros(template.shape, template.dtype)(), _chunk_length(shapes[name])
+        layout, length = (template.shape, template.dtype), _chunk_length(shapes[name])
+        data = changeable_zeros(*layout) if native else _zeros(*layout)()
         for start, end in (chunks or {}).get(name, []):
             assert folder is not None
             entries = np.zeros((length, *template.shape[1:]), template.dtype)
@@ -107,7 +110,10 @@ def filled(
                 ring = ring._replace(floor=np.int32(end))
             numbers = np.arange(start, start + length)
             places = np.where(numbers < end, numbers % len(data), len(data)).astype(np.int32)
-            data = _writer()(data, places, entries).block_until_ready()
+            if native:
+                data[places[: end - start]] = entries[: end - start]
+            else:
+                data = _writer()(data, places, entries).block_until_ready()
         return ring._replace(data=data)
 
-    return compiling.on_device(_map(fill, state))
+    return _map(fill, state) if native else compiling.on_device(_map(fill, state))

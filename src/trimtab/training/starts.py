@@ -145,7 +145,7 @@ def _rehearsed(learner: Learner, state: Tree, context: Context, plan: Plan) -> T
         )
         context = context._replace(numbers=learner.numbers(cued, 1)[0])
         inputs = context, plan.demos.segment.at(rows), learner.draws(rng, 1)[0]
-        context, segment, draws = compiling.at_hand(inputs)
+        context, segment, draws = learner.at_hand(inputs)
         state = learner.update(context, state, segment, draws)[0]
     return state
 

@@ -87,7 +87,7 @@ class Stepped:
         explore = work.numbers[:, 0].tolist()
         if learner.drives_itself:
             segment = collect(0, learner.acting_params(state))
-            context, given, draws = compiling.at_hand((work.context(), segment, work.draws[0]))
+            context, given, draws = learner.at_hand((work.context(), segment, work.draws[0]))
             state, report = learner.update(context, state, given, draws)
         else:
             state, report = self._interleaved(state, work, collect)
@@ -100,19 +100,17 @@ class Stepped:
         self, state: Tree, work: Round, collect: Callable[[int, Array], Segment]
     ) -> tuple[Tree, Report]:
         learner = self._learner
-        update, inputs = (
-            _update_program(learner),
-            (work.numbers, work.scaling, work.guidance, work.draws),
-        )
-        inputs, report, index = compiling.on_device((inputs, learner.empty_report(), np.int32(0)))
+        inputs = work.numbers, work.scaling, work.guidance, work.draws
+        inputs, report, index = inputs, learner.empty_report(), np.int32(0)
+        if not learner.is_native:
+            inputs, report, index = compiling.on_device((inputs, report, index))
         shape = learner.segment_length, learner.settings.n_envs
-        staged, carry = (
-            compiling.at_hand(Segment.blank(learner.interface, *shape)),
-            (state, report, index),
-        )
+        staged = learner.at_hand(Segment.blank(learner.interface, *shape))
+        carry = state, report, index
+        update = compiling.bound(_update_program(learner), carry, inputs, staged)
         for number in range(work.segments):
             staged.put(..., collect(number, learner.acting_params(carry[0])))
-            carry = update(carry, inputs, staged)
+            carry = update()
         return jax.block_until_ready(carry[:2])  # type: ignore[no-any-return]
 
 
@@ -133,4 +131,4 @@ def _update_program(learner: Learner) -> Callable[..., Any]:
         )
         return state, new._replace(totals=report.totals + new.totals), index + 1
 
-    return compiling.jit(update, donate=(0,))
+    return learner.jit(update, donate=(0,))

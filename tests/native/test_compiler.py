@@ -1,0 +1,211 @@
+"""Each compiled function must give what XLA gives."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from trimtab.native import helper, machine
+from trimtab.native.program import Program
+
+pytestmark = pytest.mark.skipif(not machine.processor(), reason="compiles for x86-64 Linux only")
+CHIPS = [machine.processor(), machine.Processor("haswell", "")]
+EDGES = np.float32([0, -0.0, 1, -1, 0.5, 1.5, 2.5, -2.5, 1e-7, -1e-7, 1e-30, 3e9, -3e9, 87, -87])
+EDGES = np.append(EDGES, np.float32([100, -120, 1e30, np.inf, -np.inf, np.nan]))
+INTEGERS = np.int32([0, 1, -1, 2, 7, -7, 31, 32, 33, 2**31 - 1, -(2**31)])
+
+
+def refuse():
+    raise AssertionError("left to XLA")
+
+
+def program(function, donated=None, chip=CHIPS[0], identity=None, fallback=refuse):
+    return Program(function, donated, identity, chip, Path("cache"), fallback)
+
+
+def same(function, *args, chip=CHIPS[0], rtol=2e-5, atol=2e-5):
+    ours, theirs = program(function, chip=chip)(*args), jax.jit(function)(*args)
+    assert jax.tree.structure(ours) == jax.tree.structure(theirs)
+    for (path, a), b in zip(jax.tree.leaves_with_path(ours), jax.tree.leaves(theirs), strict=True):
+        exact = a.dtype.kind != "f"
+        np.testing.assert_allclose(
+            a, b, rtol * (not exact), atol * (not exact), err_msg=str(path), strict=True
+        )
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def applied(names, *args):
+    return {name: getattr(jnp, name)(*args) for name in names.split()}
+
+
+def test_functions_of_floats_hold_at_the_edges_and_to_a_few_roundings():
+    names = "exp expm1 log log1p tanh sqrt sin cos abs sign floor ceil rint isfinite isnan square"
+    x = np.concatenate([EDGES, normal(500) * np.logspace(-6, 1.4, 500, dtype=np.float32)])
+
+    def functions(x):
+        rest = x.astype(np.int32), x.astype(bool), lax.round(x), x**3, x**-2, jax.nn.sigmoid(x)
+        return applied(names, x), rest
+
+    same(functions, x, rtol=1e-6, atol=1e-37)
+    pairs = "maximum minimum divide fmod less greater_equal equal not_equal logaddexp power"
+    same(lambda x: applied(pairs, x[:, None], x), EDGES, rtol=1e-5, atol=1e-30)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_integers_neither_trap_nor_differ(dtype):
+    def functions(x):
+        a, b = jnp.broadcast_arrays(x[:, None], x)
+        names = "add multiply maximum less bitwise_xor left_shift floor_divide remainder"
+        rest = lax.div(a, b), lax.rem(a, b), lax.shift_right_logical(a, b), ~x, x.astype("f")
+        return applied(names, a, b), rest, applied("max min sum argmax", x)
+
+    same(functions, INTEGERS.astype(dtype))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 5), (100, 2), (2, 100), (17, 64), (5, 7, 600)])
+def test_reductions_along_every_axis(shape):
+    def reductions(x):
+        return [
+            (applied("sum max min argmax argmin cumsum", x, axis), applied("any all", x > 1, axis))
+            for axis in [None, *range(x.ndim)]
+        ]
+
+    same(reductions, normal(*shape), atol=2e-3)
+
+
+def test_a_nan_is_the_greatest_and_the_least():
+    x = np.where(np.arange(40) == 23, np.nan, normal(40))
+    same(lambda x: (applied("max min argmax argmin", x), jax.nn.relu(x), x.clip(-1, 1)), x)
+
+
+@pytest.mark.parametrize("chip", CHIPS, ids=["host", "avx2"])
+@pytest.mark.parametrize("batch, sizes", [(1, (3, 64, 2)), (37, (19, 100, 33)), (64, (1, 8, 16))])
+def test_a_network_and_its_gradient(chip, batch, sizes):
+    def loss(weights, x):
+        hidden = jnp.tanh(x @ weights[0] + weights[1])
+        return (jax.nn.relu(hidden @ weights[2]) ** 2).mean()
+
+    weights = normal(*sizes[:2]) / 4, normal(sizes[1]), normal(*sizes[1:]) / 4
+    same(jax.value_and_grad(loss, (0, 1)), weights, normal(batch, sizes[0]), chip=chip)
+
+
+def test_products_of_other_ranks():
+    def products(a, b):
+        batched = jnp.einsum("bij,bjk->bik", a, b)
+        return batched, jnp.einsum("bij,cjk->kbci", a, b), a[0] @ b[0, :, 0], a[0] @ b[0] + a[1] @ b[1]
+
+    same(products, normal(3, 20, 5), normal(3, 5, 17))
+
+
+def test_indexing_inside_and_outside_the_bounds():
+    def indexing(x, i):
+        modes = [x.at[i].get(mode=mode) for mode in ("clip", "fill")]
+        got = x[:, i % 5], x[i % 9, i % 5], jax.vmap(lambda row, k: row[k % 5])(x[:6], i), x[i[0]]
+        put = x.at[i].set(-1, mode="drop"), x.at[i].add(1, mode="clip"), x.at[:, i].max(0.5)
+        windows = [lax.dynamic_slice(x, (k, k), (2, 3)) for k in i]
+        changed = [lax.dynamic_update_slice(x, x[:2, 2:], (k, k)) for k in i]
+        return modes, got, put, windows, changed, jax.grad(lambda x: x[i % 9, 1:3].sum())(x)
+
+    same(indexing, normal(9, 5), np.int32([2, -1, 9, 2, -20, 400]))
+
+
+def test_random_numbers_are_jaxs():
+    def draws(data):
+        keys = jax.random.wrap_key_data(data)
+        return jax.vmap(lambda key: (jax.random.uniform(key, (3, 7)), jax.random.bits(key)))(keys)
+
+    same(draws, np.arange(10, dtype=np.uint32).reshape(5, 2) * np.uint32(987654321))
+
+
+MOVES = [
+    lambda a, b, i: a + b,
+    lambda a, b, i: jnp.tanh(a * b),
+    lambda a, b, i: a,
+    lambda a, b, i: a.T,
+    lambda a, b, i: a[::-1],
+    lambda a, b, i: jnp.roll(a, 1, axis=1),
+    lambda a, b, i: jnp.sin(a @ b / len(a)),
+    lambda a, b, i: a - b.mean(axis=0),
+    lambda a, b, i: a.T.reshape(-1)[::-1].reshape(a.shape),
+    lambda a, b, i: a.at[i % 3].set(a[(i + 1) % 3] + b[0]),
+    lambda a, b, i: jnp.broadcast_to(a[i % 3], a.shape),
+    lambda a, b, i: lax.dynamic_update_slice(a, a[:2, :2], (i % 2, 1)),
+    lambda a, b, i: lax.cond(i % 2 == 0, lambda: a, lambda: b * 0.5),
+    lambda a, b, i: lax.scan(lambda c, row: (0.5 * c + row, c), b[0], a, reverse=True)[1],
+    lambda a, b, i: lax.fori_loop(0, i % 3, lambda _, c: (c[1], 0.5 * c[0] + a), (a, b))[1],
+]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_loops_whose_arrays_alias_one_another(seed):
+    """What is changed in place, or on another thread, must never be what is still needed."""
+    rng = np.random.default_rng(seed)
+    plan, kept = rng.integers(1000, size=(8, 3)), rng.integers(1000, size=3)
+
+    def body(i, arrays):
+        arrays = list(arrays)
+        for move, *picks in plan:
+            arrays.append(MOVES[move % len(MOVES)](*(arrays[k % len(arrays)] for k in picks), i))
+        return tuple(arrays[-1 - k % 8] for k in kept)
+
+    def run(arrays, count):
+        return lax.fori_loop(0, count, body, body(count, arrays)), arrays[0] * 2
+
+    side = (3, 20, 70)[seed % 3]
+    arrays = tuple(normal(side, side, seed=k) for k in range(3))
+    ours, theirs = program(run, donated=0)(arrays, 3), jax.jit(run)(arrays, 3)
+    for a, b in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        np.testing.assert_allclose(a, b, 1e-3, 1e-3)
+    np.testing.assert_array_equal(arrays[0], normal(side, side))  # it was not the program's own
+
+
+def two_chains(pair):
+    def step(_, pair):
+        a, b = (jnp.tanh(jnp.tanh(x @ x / 64) @ x) for x in pair)
+        return a + 0.1 * b.mean(), b - 0.1 * a.mean()
+
+    return (lax.fori_loop(0, 50, step, pair),)
+
+
+def test_help_from_a_second_thread_changes_no_bit(monkeypatch):
+    shared, pair = program(two_chains, donated=0), (normal(64, 64), normal(64, 64, seed=1))
+    assert shared.prepare(pair)[0].built.forks
+    with ThreadPoolExecutor(3) as threads:
+        results = list(threads.map(lambda _: shared(pair), range(60)))
+    monkeypatch.setattr(helper._alone, "is_set", lambda: True)
+    alone = shared(pair)
+    assert all(np.array_equal(result, alone) for result in results)
+
+
+def test_a_donated_result_is_changed_in_place_from_then_on():
+    count = program(lambda x: (x + 1,), donated=0)
+    (first,) = count(np.zeros(3))
+    assert count(first)[0] is first and first.tolist() == [2, 2, 2]
+
+
+def test_what_is_unknown_is_left_to_xla():
+    sort = program(jnp.sort, fallback=lambda: jax.jit(jnp.sort))
+    assert sort(np.float32([2, 1])).tolist() == [1, 2]
+
+
+def test_a_known_function_is_traced_once_unless_its_file_is_damaged():
+    traces = []
+
+    def double(x):
+        traces.append(x)
+        return 2 * x
+
+    def call():
+        return program(lambda x: double(x), identity="double")(np.float32(4))
+
+    assert call() == call() == 8 and len(traces) == 1
+    for file in Path("cache").iterdir():
+        file.write_bytes(file.read_bytes()[:-9] + bytes(9))
+    assert call() == 8 and len(traces) == 2
