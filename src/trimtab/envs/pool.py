@@ -63,7 +63,8 @@ class Pool(ABC):
 
     def step(self, action: Array) -> list[int]:
         now = self.now
-        now.action[...] = action
+        if action is not now.action:
+            now.action[...] = action
         self._trail.append(action.tobytes())
         self._tick += 1
         ended = self._step(action)

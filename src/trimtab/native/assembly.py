@@ -33,7 +33,7 @@ class Module:
 
     def text(self) -> str:
         functions = [function.definition(self._places) for function in self._functions]
-        runtime = files(__package__).joinpath("threads.ll").read_text()
+        runtime = files(__package__).joinpath("runtime.ll").read_text()
         return "\n".join([runtime, *sorted(self._declarations), *self._definitions, *functions])
 
     def function(self, block: list[Step] = []) -> "_Function":  # noqa: B006

@@ -8,31 +8,22 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import llvmlite
 
-from trimtab.arrays import Array, Tree
+from trimtab.arrays import Tree
 from trimtab.native import assembly, graph, lowering, machine, schedule
-from trimtab.native.values import DType, Shape, View
+from trimtab.native.values import View
 
 Kept = TypeVar("Kept")
 MOST_FILES = 2000
 
 
-class Built(NamedTuple):
-    code: bytes
-    arena_bytes: int
-    forks: bool
-    constants: list[Array]
-    outputs: list[tuple[Shape, DType]]  # without those that replace inputs
-    skeleton: Tree  # of the results, with a 0 for each array
-
-
 def build(
     function: Callable[..., Any], args: Tree, replaced: range, chip: machine.Processor, folder: Path
-) -> Built:
+) -> machine.Built:
     """The first results go into the arrays among `args` whose numbers are `replaced`."""
     with jax.enable_x64(False):
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
@@ -46,8 +37,9 @@ def build(
     steps = lowering.Block(flat, {}, shared).lowered(inputs, reused + targets)
     module = assembly.Module(schedule.forked(steps))
     text = module.text()
-    return Built(
+    return machine.Built(
         kept(folder, (text, chip), lambda: machine.object_code(text, chip)),
+        chip,
         module.arena_bytes,
         module.forks,
         shared.constants,

@@ -7,22 +7,15 @@ from threading import Event, Lock
 from time import perf_counter
 from typing import Any, TypeVar
 
-import numpy as np
-
-from trimtab.arrays import zeros_in_line
-from trimtab.native.machine import Loaded
+from trimtab.native.machine import Loaded, blank_mailbox
 
 Result = TypeVar("Result")
 
 _PATIENCE = 20_000  # looks for work, which take about half a millisecond
 _TRIAL_SECONDS = 0.003
-_GO_HOME = 3 * 16  # see threads.ll
+_GO_HOME = 3 * 16  # see runtime.ll
 _thread = ThreadPoolExecutor(1, "trimtab")
 _alone, _in_use = Event(), Lock()
-
-
-def blank_mailbox() -> Any:
-    return zeros_in_line((4 * 16,), np.int64)
 
 
 _mailbox = blank_mailbox()

@@ -2,9 +2,14 @@
 
 import ctypes
 import platform
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
+
+import numpy as np
+
+from trimtab.arrays import Array, Tree, zeros_in_line
+from trimtab.native.values import DType, Shape
 
 
 class Processor(NamedTuple):
@@ -17,8 +22,27 @@ class Processor(NamedTuple):
         return 32 if "+avx512vl" in self.features else 16
 
 
+class Built(NamedTuple):
+    code: bytes
+    chip: Processor
+    arena_bytes: int
+    forks: bool
+    constants: list[Array]
+    outputs: list[tuple[Shape, DType]]  # without those that replace inputs
+    skeleton: Tree  # of the results, with a 0 for each array
+
+    def scratch(self) -> tuple[Array, Array]:
+        """What a table of pointers begins with."""
+        return zeros_in_line((self.arena_bytes,), np.uint8), blank_mailbox()
+
+
+def blank_mailbox() -> Array:
+    return zeros_in_line((4 * 16,), np.int64)
+
+
 class Loaded(NamedTuple):
     run: Callable[[int], None]
+    run_each: Callable[..., None]
     serve: Callable[[int, int], None]
     engine: Any  # owns the code's memory
 
@@ -67,6 +91,21 @@ def load(code: bytes, chip: Processor) -> Loaded:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(chip))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("run"))
-    serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
-    return Loaded(run, serve(engine.get_function_address("serve")), engine)
+    address, pointer, count = engine.get_function_address, ctypes.c_void_p, ctypes.c_int64
+    return Loaded(
+        ctypes.CFUNCTYPE(None, pointer)(address("run")),
+        ctypes.PYFUNCTYPE(None)(address("run_each")),  # too short to be worth freeing the GIL
+        ctypes.CFUNCTYPE(None, pointer, count)(address("serve")),
+        engine,
+    )
+
+
+def in_turn(built: Built, calls: Sequence[Sequence[Array]]) -> Callable[[], None]:
+    """Runs a program that only changes its arguments, once on each sequence of arrays."""
+    scratch = built.scratch()
+    arrays = [(*scratch, *own, *built.constants) for own in calls]
+    tables = np.array([[array.ctypes.data for array in each] for each in arrays], np.uint64)
+    sizes = map(ctypes.c_int64, tables.shape[::-1])
+    run = partial(load(built.code, built.chip).run_each, ctypes.c_void_p(tables.ctypes.data), *sizes)
+    vars(run)["alive"] = arrays, tables
+    return run

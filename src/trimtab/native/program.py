@@ -38,7 +38,7 @@ def _plain(leaf: Any) -> Array:
 
 
 class _Ready(NamedTuple):
-    built: building.Built
+    built: machine.Built
     loaded: machine.Loaded
     sharing: helper.Sharing
     replaced: range
@@ -88,6 +88,11 @@ class Program:
         results = jax.tree.structure(built.skeleton)
         return _Ready(built, loaded, helper.Sharing(loaded), replaced, results, local())
 
+    def built(self, *args: Any) -> machine.Built | None:
+        """Its machine code, which needs no JAX to run."""
+        ready = self.prepare(*args)[0]
+        return ready.built if isinstance(ready, _Ready) else None
+
     def bound(self, *args: Any) -> Callable[[], Tree]:
         """A call on these very arrays, for this thread to repeat as their contents change."""
         ready, arrays = self.prepare(*args)
@@ -95,7 +100,7 @@ class Program:
             return repeatable(ready, self._donated, args)
         built, loaded, sharing, replaced, tree, scratch = ready
         if not hasattr(scratch, "arrays"):
-            scratch.arrays = zeros_in_line((built.arena_bytes,), np.uint8), helper.blank_mailbox()
+            scratch.arrays = built.scratch()
         for index in replaced:
             arrays[index] = _donated(arrays[index])
         made = [np.empty(*output) for output in built.outputs]

@@ -17,6 +17,7 @@ from trimtab.nets.scaling import Features, features_of
 from trimtab.nets.table import Table
 from trimtab.tape import Tape
 
+NOT_FINITE = "the policy's outputs are not finite (NaN or infinity)"
 _HEADS = {
     h.__name__: h for h in (heads.Stochastic, heads.Greedy, heads.Squashed, heads.Deterministic)
 }
@@ -131,5 +132,5 @@ class Acting:
         for operation in self._operations:
             operation()
         if not all_finite(self._outputs):
-            raise Diverged("the policy's outputs are not finite (NaN or infinity)")
+            raise Diverged(NOT_FINITE)
         return self._action

@@ -21,7 +21,7 @@ from trimtab.envs.interface import Frame
 from trimtab.envs.segment import Columns, Segment
 from trimtab.envs.steering import Steering
 from trimtab.native import helper
-from trimtab.nets.actor import Actor, Diverged, Weights
+from trimtab.nets.actor import NOT_FINITE, Actor, Diverged, Weights
 from trimtab.nets.network import Network
 from trimtab.training import trees
 from trimtab.training.collector import Gathered, Round, learner_programs
@@ -313,7 +313,7 @@ class Compiled:
         try:
             codec.check(steps.frame.vector[time, index, newest:][: codec.width], ranges=False)
             if not all_finite(steps.action[time, index]):
-                raise Diverged("the policy's outputs are not finite (NaN or infinity)")
+                raise Diverged(NOT_FINITE)
             codec.check(steps.next_frame.vector[time, index, newest:][: codec.width], ranges=False)
             raise BadValue.not_finite("the reward", steps.reward[time, index])
         except BadValue as error:

@@ -19,7 +19,9 @@ from trimtab.envs.segment import Segment
 from trimtab.envs.setup import Setup
 from trimtab.envs.steering import Gauges, Steering
 from trimtab.errors import InputError
+from trimtab.native import machine
 from trimtab.nets.actor import Acting, Actor, Weights
+from trimtab.training.acting import InMachineCode, InNumPy
 from trimtab.training.episodes import Played
 
 SCORING_ENVS = 10
@@ -34,6 +36,7 @@ class Job:
     seed: int
     n_envs: int
     steering: Steering | None = None
+    acting: machine.Built | None = None  # `acting.choose`, compiled
 
 
 class Position(NamedTuple):
@@ -89,7 +92,7 @@ class Host:
         if self._pool:
             self._pool.watcher = self._gauges
         self._scoring_pool: Pool | None = None
-        self._acting: dict[bool, Acting] = {}
+        self._acting: InMachineCode | InNumPy | None = None
         self.pulse = 0  # rises with each step, so that a watcher can tell slow from hung
 
     @property
@@ -139,27 +142,23 @@ class Host:
     @_watched
     def collect(self, weights: Weights, noise: Array, explore: float) -> Collected:
         """One step for each row of noise."""
-        pool, infos, explores = self.pool, [], explore > 0
-        if explores not in self._acting:
-            self._acting[explores] = Acting(
-                self._job.actor, pool.now.frame, weights, noise[0], explores
-            )
-        act = self._acting[explores]
-        act.load(weights, explore)
-        segment = Segment(
-            *[x if x is None else np.empty((len(noise), *x.shape), x.dtype) for x in pool.row]
-        )
-        table, row = segment.table, pool.row.table
-        gauges = self._gauges
+        pool, infos, gauges = self.pool, [], self._gauges
+        acting = self._acting = self._acting or self._new_acting(weights, noise)
+        row, pixels = pool.row.table, pool.row.pixels
+        table = np.empty((len(noise), *row.shape), np.float32)
+        if pixels is None:
+            segment = Segment(table, None, None)
+        else:
+            segment = Segment(table, *np.empty((2, len(noise), *pixels.shape), pixels.dtype))
         levels: Any = np.empty((len(noise), pool.size, 2, 2)) if gauges else None
-        for tick, draw in enumerate(noise):
+        for tick, action in enumerate(acting.actions(weights, noise, explore)):
             try:
                 if gauges:
                     levels[tick, :, 0] = gauges.levels
-                ended = pool.step(act(draw))
+                ended = pool.step(action)
                 if gauges:
                     levels[tick, :, 1] = gauges.levels
-                if segment.pixels is None:
+                if pixels is None:
                     table[tick] = row
                 else:
                     segment.put(tick, pool.row)
@@ -174,6 +173,12 @@ class Host:
                 raise
             self.pulse += 1
         return Collected(segment, infos, levels)
+
+    def _new_acting(self, weights: Weights, noise: Array) -> InMachineCode | InNumPy:
+        built = self._job.acting
+        if built and built.chip == machine.processor():  # a cluster's node may have another
+            return InMachineCode(built, self.pool.now, weights, noise)
+        return InNumPy(self._job.actor, self.pool.now)
 
     @_watched
     def evaluate(self, weights: Weights, episode_seeds: Sequence[int]) -> Played:

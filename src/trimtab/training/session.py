@@ -30,7 +30,7 @@ from trimtab.training.host import Host, Job
 from trimtab.training.loop import Loop
 from trimtab.training.plan import DEMONSTRATIONS, Plan
 from trimtab.training.signals import StopRequest
-from trimtab.training.stepped import Stepped
+from trimtab.training.stepped import Stepped, acting_program
 from trimtab.wording import number
 
 MOST_REPLACEMENTS = 3
@@ -142,7 +142,9 @@ class Session:
     def _collecting(self, training: Training) -> Ready:
         plan, learner = self.plan, self._learner
         seed, steering = plan.manifest.seed, plan.steering
-        job = Job(plan.setup, plan.scoring, learner.actor, seed, plan.settings.n_envs, steering)
+        acting = None if plan.twin else acting_program(learner, training.last(learner))
+        n_envs = plan.settings.n_envs
+        job = Job(plan.setup, plan.scoring, learner.actor, seed, n_envs, steering, acting)
         hosts = self._environments.enter_context(closing(self._hosts(job, training)))
         collector: Collector
         if plan.twin:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial, wraps
 from typing import Any
 
 import jax
@@ -14,7 +14,10 @@ from trimtab.arrays import Array, Tree
 from trimtab.envs.faults import Fault
 from trimtab.envs.segment import Segment
 from trimtab.envs.steering import Steering
+from trimtab.native.machine import Built
+from trimtab.native.program import Program
 from trimtab.nets.actor import Weights
+from trimtab.training.acting import Choice, choose
 from trimtab.training.collector import Gathered, Round, learner_programs
 from trimtab.training.host import Host
 from trimtab.training.workers import Workers
@@ -112,6 +115,18 @@ class Stepped:
             staged.put(..., collect(number, learner.acting_params(carry[0])))
             carry = update()
         return jax.block_until_ready(carry[:2])  # type: ignore[no-any-return]
+
+
+def acting_program(learner: Learner, weights: Weights) -> Built | None:
+    """Machine code for `Job.acting`, if the learner is native."""
+    if not learner.is_native:
+        return None
+    interface, length = learner.interface, learner.segment_length
+    program = learner.jit(wraps(choose)(partial(choose, learner.actor)), donate=(0,))
+    assert isinstance(program, Program)
+    last = Choice(np.zeros(interface.actions.width), 0, True)
+    noise = learner.actor.head.noise(np.random.default_rng(0), (length,))
+    return program.built(last, weights, 0.0, np.zeros(interface.width), noise)
 
 
 def _joined(segments: list[Segment]) -> Segment:

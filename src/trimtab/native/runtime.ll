@@ -30,6 +30,22 @@ define void @run(ptr %table) {
   ret void
 }
 
+; Runs it for each of several tables of one length, which lie end to end.
+define void @run_each(ptr %tables, i64 %length, i64 %count) {
+start:
+  br label %one
+one:
+  %done = phi i64 [0, %start], [%more, %one]
+  %first = mul i64 %done, %length
+  %table = getelementptr ptr, ptr %tables, i64 %first
+  call void @run(ptr %table)
+  %more = add i64 %done, 1
+  %again = icmp slt i64 %more, %count
+  br i1 %again, label %one, label %end
+end:
+  ret void
+}
+
 ; Every so often the core is offered to others, who may be the ones waited for.
 define internal void @rest(i64 %tries) alwaysinline {
   call void @llvm.x86.sse2.pause()
