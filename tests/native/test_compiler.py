@@ -99,7 +99,12 @@ def test_a_network_and_its_gradient(chip, batch, sizes):
 def test_products_of_other_ranks():
     def products(a, b):
         batched = jnp.einsum("bij,bjk->bik", a, b)
-        return batched, jnp.einsum("bij,cjk->kbci", a, b), a[0] @ b[0, :, 0], a[0] @ b[0] + a[1] @ b[1]
+        return (
+            batched,
+            jnp.einsum("bij,cjk->kbci", a, b),
+            a[0] @ b[0, :, 0],
+            a[0] @ b[0] + a[1] @ b[1],
+        )
 
     same(products, normal(3, 20, 5), normal(3, 5, 17))
 

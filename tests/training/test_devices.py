@@ -90,11 +90,14 @@ def test_cpu_runs_and_their_helpers_never_open_the_gpu(card):
 
 
 SESSION = """
-import jax, trimtab
+import jax, trimtab.native.machine
+
+trimtab.native.machine.processor = lambda: None  # the stand-in is a CPU underneath
 
 def check(row):
     wanted = jax.devices(device)[0].client
-    assert {x.device.client is wanted for x in jax.live_arrays(wanted)} == {True}
+    assert all(x.device.client is wanted for x in jax.live_arrays(wanted))
+    assert device == "cpu" or jax.live_arrays(wanted)
     assert device == "gpu" or not jax.live_arrays("gpu")
     assert device == "cpu" or len(jax.live_arrays("cpu")) <= left
 

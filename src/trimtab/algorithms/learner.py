@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, lru_cache
 from math import prod
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -80,8 +80,12 @@ class Learner(ABC):
             self.actor = Actor(interface, self.head(), None)
         structure = tuple((values | dict.fromkeys(self._floats, float)).items())
         self.identity = type(self), self.actor, structure
-        self._identity = self.identity, devices.current(), jax.config.jax_enable_x64  # type: ignore[attr-defined]
-        self._hash = hash(self._identity)
+        self._hash = hash(self.identity)
+
+    @cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        """Only asked for once the run has its device."""
+        return self.identity, devices.current(), jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
     def __hash__(self) -> int:
         return self._hash
@@ -154,13 +158,8 @@ class Learner(ABC):
     @cached_property
     def is_native(self) -> bool:
         """Whether its programs go to `trimtab.native`, and so work on NumPy arrays."""
-        if self.actor.custom or self.interface.n_pixels or not compiling.has_native():
-            return False
-        network, critic = self.actor.network, getattr(self.settings, "critic_net_arch", None) or ()
-        if not isinstance(network, Network):
-            return True
-        sizes = [prod(layer.weight_shape) for layer in network.layers] + [n * n for n in critic]
-        return max(sizes) * self.batch_size <= MOST_NATIVE_WORK
+        critic = getattr(self.settings, "critic_net_arch", None) or ()
+        return suits_native(self.actor, self.batch_size, critic)
 
     def jit(self, function: Callable[..., Any], *about: Any, **options: Any) -> Callable[..., Any]:
         """A program that depends on nothing but this learner and `about`."""
@@ -213,6 +212,14 @@ class Learner(ABC):
         if isinstance(context.numbers, jax.core.Tracer):
             return method(self.at(context), *args)
         return program_of(self, method)(context, *args)
+
+
+def suits_native(actor: Actor, batch_size: int, critic_widths: Sequence[int] = ()) -> bool:
+    if actor.custom or actor.interface.n_pixels or not compiling.has_native():
+        return False
+    layers = actor.network.layers if isinstance(actor.network, Network) else []
+    sizes = [prod(layer.weight_shape) for layer in layers] + [n * n for n in critic_widths]
+    return max(sizes, default=1) * batch_size <= MOST_NATIVE_WORK
 
 
 def stage(*, replaces: bool = False, light: bool = False) -> Callable[[Method], Method]:

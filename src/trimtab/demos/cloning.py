@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from trimtab import compiling, seeds
+from trimtab import compiling, devices, seeds
 from trimtab.algorithms.cloning import cloning_loss
+from trimtab.algorithms.learner import suits_native
 from trimtab.algorithms.optimiser import Trainee
 from trimtab.arrays import Array, all_finite
 from trimtab.demos.demonstrations import Demonstrations
@@ -147,7 +148,9 @@ class _Fitting:
     ) -> None:
         self.recipe, self.updates = recipe, 0
         self.rng = seeds.generator(seed, seeds.Purpose.WEIGHTS, len(demos))
-        self._train, self._check = _programs(actor)
+        self._train, self._check = _programs(
+            actor, suits_native(actor, recipe.batch_size), devices.current()
+        )
         steps = demos.steps
         table = np.concatenate([steps.frame.vector, steps.action], axis=1)
         self._data = compiling.on_device((weights.scaling, table, steps.frame.pixels))
@@ -186,7 +189,9 @@ class _Fitting:
 
 
 @lru_cache(maxsize=16)
-def _programs(actor: Actor) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _programs(
+    actor: Actor, native: bool, device: Any
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
     network, width = actor.network, actor.interface.width
 
     def batch(data: Any, rows: Array) -> tuple[Array, Frame, Array]:
@@ -211,7 +216,10 @@ def _programs(actor: Actor) -> tuple[Callable[..., Any], Callable[..., Any]]:
         inputs = actor, network.unpack(flat), *batch(data, rows)
         return jnp.stack([_losses(*inputs), _errors(*inputs)])
 
-    return compiling.jit(train_clone, (0,)), compiling.jit(check_clone, light=True)
+    return (
+        compiling.jit(train_clone, (0,), native=native, identity=("train_clone", actor)),
+        compiling.jit(check_clone, light=True, native=native, identity=("check_clone", actor)),
+    )
 
 
 def _with_modest_noise(actor: Actor, params: Array) -> Array:

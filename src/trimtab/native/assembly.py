@@ -27,7 +27,9 @@ class Module:
         self.function(block)
         users = Counter(buffer for function in self._functions for buffer in function.buffers)
         # LLVM keeps what is small, and known to one function alone, in registers.
-        wanted = {x for x, n in users.items() if x.slot is None and (n > 1 or x.n_bytes > 4 * SMALL)}
+        wanted = {
+            x for x, n in users.items() if x.slot is None and (n > 1 or x.n_bytes > 4 * SMALL)
+        }
         self._places = memory.places(block, wanted)
         self.arena_bytes = max((end for _, end in self._places.values()), default=0)
 
@@ -120,7 +122,11 @@ class _Function(Code):
         assert isinstance(fork, Fork)
         self._module.forks = True
         ours, theirs = (
-            [(x.after, self._module.function(x.blocks[0]).symbol) for x in block if isinstance(x, Stretch)]
+            [
+                (x.after, self._module.function(x.blocks[0]).symbol)
+                for x in block
+                if isinstance(x, Stretch)
+            ]
             for block in fork.blocks
         )
         task = self._module.function()

@@ -72,4 +72,10 @@ def _sources() -> tuple[Any, ...]:
     package, digest = Path(__file__).parents[1], hashlib.sha256()
     for file in sorted([*package.rglob("*.py"), *package.rglob("*.ll")]):
         digest.update(file.read_bytes())
-    return digest.hexdigest(), jax.__version__, llvmlite.__version__, version("optax"), version("numpy")
+    return (
+        digest.hexdigest(),
+        jax.__version__,
+        llvmlite.__version__,
+        version("optax"),
+        version("numpy"),
+    )

@@ -1,4 +1,4 @@
-"""JAX's rarer primitives, in terms of those that the compiler knows. Each takes their parameters."""
+"""JAX's rarer primitives, in terms of those that the compiler knows."""
 
 from collections.abc import Callable
 from functools import partial
@@ -40,7 +40,8 @@ def _pad(x: Array, filler: Array, *, padding_config: Any) -> Array:
 def _random_bits(keys: Array, *, bit_width: int, shape: Shape, **options: Any) -> Array:
     if options.get("num_streams", 1) != 1:
         raise Unsupported("several streams of random bits")
-    draw = jax.vmap(lambda key: threefry_prng_impl.random_bits(key, bit_width, shape))
+    bits: Any = threefry_prng_impl.random_bits
+    draw = jax.vmap(lambda key: bits(key, bit_width, shape))
     return draw(keys.reshape(-1, 2)).reshape(*keys.shape[:-1], *shape)
 
 

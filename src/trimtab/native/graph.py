@@ -52,7 +52,7 @@ class Graph:
 
 
 def var_like(aval: Any) -> Var:
-    if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
+    if jax.numpy.issubdtype(aval.dtype, jax.dtypes.prng_key):
         return Var((*aval.shape, 2), np.dtype(np.uint32))
     if aval.dtype not in TYPES:
         raise Unsupported(f"numbers of type {aval.dtype}")
@@ -212,7 +212,9 @@ class _Builder:
             case "integer_pow":
                 factors = [x] * abs(p["y"]) or [self._constant(1, x)]
                 power = reduce(lambda a, b: self._each("mul", [a, b], out), factors)
-                return self._each("div", [self._constant(1, x), power], out) if p["y"] < 0 else power
+                return (
+                    self._each("div", [self._constant(1, x), power], out) if p["y"] < 0 else power
+                )
             case "round":
                 return self._each("round_even" if p["rounding_method"] else "round", xs, out)
         if (kind := name.removeprefix("reduce_")) != name and kind in _REDUCTIONS:

@@ -71,7 +71,9 @@ def _merged(target: View, value: Value, reduced: Sequence[int]) -> tuple[View, V
         key=lambda a: (a in reduced, *(-abs(view.strides[a]) for view in views)),
     ):
         outer = groups[-1][-1] if groups else None
-        if outer is not None and all(v.strides[outer] == v.strides[axis] * shape[axis] for v in views):
+        if outer is not None and all(
+            v.strides[outer] == v.strides[axis] * shape[axis] for v in views
+        ):
             groups[-1].append(axis)
         else:
             groups.append([axis])
@@ -150,7 +152,11 @@ def _transposition(target: View, source: View, side: int) -> Call:
         for column in _tiles(code, target.shape[1], side):
             corners = [code.address(view, {0: row, 1: column}) for view in (source, target)]
             lines = [
-                code.load(code.offset(corners[0], source.dtype, (i, source.strides[1])), source.dtype, side)
+                code.load(
+                    code.offset(corners[0], source.dtype, (i, source.strides[1])),
+                    source.dtype,
+                    side,
+                )
                 for i in range(side)
             ]
             for _ in range(side.bit_length() - 1):

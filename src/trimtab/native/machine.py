@@ -1,4 +1,4 @@
-"""This processor: whether programs are compiled for it, and LLVM's part in that. It needs no JAX."""
+"""Machine code for this processor: making it with LLVM, and running it. That needs no JAX."""
 
 import ctypes
 import platform
@@ -106,6 +106,8 @@ def in_turn(built: Built, calls: Sequence[Sequence[Array]]) -> Callable[[], None
     arrays = [(*scratch, *own, *built.constants) for own in calls]
     tables = np.array([[array.ctypes.data for array in each] for each in arrays], np.uint64)
     sizes = map(ctypes.c_int64, tables.shape[::-1])
-    run = partial(load(built.code, built.chip).run_each, ctypes.c_void_p(tables.ctypes.data), *sizes)
+    run = partial(
+        load(built.code, built.chip).run_each, ctypes.c_void_p(tables.ctypes.data), *sizes
+    )
     vars(run)["alive"] = arrays, tables
     return run

@@ -71,7 +71,7 @@ class Program:
         signature = tree, *[(array.shape, array.dtype) for array in arrays]
         if (ready := self._ready.get(signature)) is None:
             try:
-                ready = self._compiled(tree.unflatten(arrays), signature)
+                ready = self._compiled(jax.tree.unflatten(tree, arrays), signature)
             except Unsupported:
                 ready = self._fallback()
             self._ready[signature] = ready

@@ -108,7 +108,9 @@ class View:
         """As in JAX, a start that would lead outside is moved back in."""
         shifts = [
             Shift(start, whole - n, stride)
-            for start, whole, n, stride in zip(starts, self.shape, shape, self.strides, strict=False)
+            for start, whole, n, stride in zip(
+                starts, self.shape, shape, self.strides, strict=False
+            )
             if whole > n and stride
         ]
         return self._with(shape, self.strides, shifts=(*self.shifts, *shifts))

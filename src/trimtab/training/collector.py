@@ -1,6 +1,9 @@
 """What the loop asks of a collector."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
+
+import jax
 
 from trimtab.algorithms.guidance import Guidance
 from trimtab.algorithms.learner import Context, Learner, Report
@@ -18,6 +21,13 @@ class Round(NamedTuple):
     draws: Tree
     keys: Array | None  # a compiled environment's randomness
     guidance: Guidance | None = None
+
+    def rows(self) -> list[Array]:
+        return jax.tree.leaves((self.numbers, self.noise, self.draws, self.keys))
+
+    def with_rows(self, change: Callable[[Array], Array]) -> "Round":
+        names = "numbers", "noise", "draws", "keys"
+        return self._replace(**jax.tree.map(change, {name: getattr(self, name) for name in names}))
 
     def context(self, segment: Any = 0) -> Context:
         return Context(self.numbers[segment], self.scaling, self.guidance)
@@ -42,6 +52,8 @@ class Gathered(NamedTuple):
 
 
 class Collector(Protocol):
+    most_segments: int  # in a round
+
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
         """Start episodes, or go on from `saved`. Says whether it stands exactly where it did."""
 

@@ -20,7 +20,7 @@ from trimtab.errors import InputError
 from trimtab.nets.actor import Diverged, Weights
 from trimtab.runs.manifest import Evaluation, Outcome
 from trimtab.runs.record import Record
-from trimtab.training import baselines, checkpoints, recording, selection, starts
+from trimtab.training import baselines, checkpoints, recording, selection, starts, tally
 from trimtab.training.checkpoints import Training
 from trimtab.training.collector import Collector, Gathered, Round
 from trimtab.training.compiled import Compiled, random_keys
@@ -108,7 +108,13 @@ class Loop:
 
     def _next_round(self) -> Round:
         learner, progress, seed = self.learner, self.progress, self.plan.manifest.seed
-        segments, size = learner.segments_per_round, learner.segment_size
+        # Long runs can afford longer rounds, which spread the cost of the work between them.
+        size, affordable = (
+            learner.segment_size,
+            min(self.budget // tally.ROWS, progress.steps // 16),
+        )
+        segments = min(affordable // size, self.collector.most_segments)
+        segments = max(segments, learner.segments_per_round)
         step = progress.steps + size * np.arange(segments)
         cues = learner.schedule(step, progress.share(step, self.budget))
         if getattr(learner.settings, "normalize_reward", False):

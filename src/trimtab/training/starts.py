@@ -57,7 +57,8 @@ def inherit(training: Training, learner: Learner, plan: Plan) -> None:
     for name, array in trees.under("learner", saved).items():
         if _BEGUN_ANEW.isdisjoint(name.split(".")) and array.shape == arrays[name].shape:
             arrays[name] = array
-    training.learner_state = rings.filled(trees.restored(blank, arrays), training.learner_state)
+    state = trees.restored(blank, arrays)
+    training.learner_state = rings.filled(state, training.learner_state, learner.is_native)
     if rewards := trees.under("statistics.rewards", saved):  # the unit of an off-policy critic
         moments = Moments(**rewards)
         training.statistics = training.statistics._replace(

@@ -27,7 +27,7 @@ class Stepped:
     def __init__(
         self, learner: Learner, hosts: Host | Workers, replayable: bool, steering: Steering | None
     ) -> None:
-        self._steering = steering
+        self._steering, self.most_segments = steering, learner.segments_per_round
         self._learner, self._hosts, self._replayable = learner, hosts, replayable
 
     def begin(self, saved: dict[str, Array] | None, returns: Array) -> bool:
@@ -104,7 +104,7 @@ class Stepped:
     ) -> tuple[Tree, Report]:
         learner = self._learner
         inputs = work.numbers, work.scaling, work.guidance, work.draws
-        inputs, report, index = inputs, learner.empty_report(), np.int32(0)
+        report, index = learner.empty_report(), np.int32(0)
         if not learner.is_native:
             inputs, report, index = compiling.on_device((inputs, report, index))
         shape = learner.segment_length, learner.settings.n_envs
