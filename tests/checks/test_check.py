@@ -145,3 +145,39 @@ def test_the_end_of_a_long_episode_is_reached(last, code):
     fault, alike = trimtab.check(Ticker, env_args={"last_price": last}).findings
     assert (fault.code, "step 1500" in fault.message) == (code, True)
     assert alike.message == "action = 2, 3, 4 and 5 always act alike"
+
+
+def test_the_global_generators_are_named_and_hide_no_other_fault():
+    class Gusty(Crane):
+        def _observe(self):
+            return super()._observe() | {"wind": [np.random.uniform(-1, 1)]}
+
+    result = trimtab.check(Gusty, env_args={"fault": "dead motor"}, time=10)
+    assert [finding.code for finding in result.findings] == ["unseeded", "action-ignored"]
+    assert "the global np.random" in result.findings[0].message
+    assert not result.skipped
+
+
+class Tape(gym.Env):
+    """Replays a stretch of one recording, in which each value depends on one `lag` steps before."""
+
+    observation_space, action_space = Box(-9, 9, (1,)), Discrete(2)
+
+    def __init__(self, lag):
+        self.values = np.random.default_rng(0).normal(size=1200) / 3
+        for row in range(lag, 1200):
+            self.values[row] += 0.8 * self.values[row - lag]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.row = self.first = int(self.np_random.integers(1100))
+        return [self.values[self.row]], {}
+
+    def step(self, action):
+        reward, self.row = action * self.values[self.row], self.row + 1
+        return [self.values[self.row]], reward, False, self.row == self.first + 99, {}
+
+
+@pytest.mark.parametrize(("lag", "codes"), [(1, []), (2, ["hidden-state"])])
+def test_a_recording_that_is_learned_by_heart_is_no_hidden_state(lag, codes):
+    assert [each.code for each in trimtab.check(Tape, env_args={"lag": lag}).findings] == codes

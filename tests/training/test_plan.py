@@ -12,6 +12,7 @@ import trimtab
 from trimtab.commands import options
 from trimtab.diagnosis import doctor
 from trimtab.runs import folder
+from trimtab.studies.audit import players
 from trimtab.training.plan import new_plan
 from trimtab.views import progress, summary
 
@@ -72,3 +73,11 @@ def test_the_end_of_a_run_that_only_python_can_build(train, monkeypatch, capsys)
         file.unlink()
     with pytest.raises(trimtab.InputError, match=r"no checkpoints.*--init"):
         trimtab.resume(run)
+
+
+def test_a_policy_that_was_never_trained_cannot_be_resumed(tmp_path):
+    plan = new_plan(options.request(f"{ENVS}:Walk", {}, None, None, None))
+    name, policy = next(players.constants(plan.setup.interface))
+    players.keep(policy, name, plan.manifest, tmp_path / "constant")
+    with pytest.raises(trimtab.InputError, match="It was never trained"):
+        trimtab.resume(tmp_path / "constant")

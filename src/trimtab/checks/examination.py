@@ -2,12 +2,17 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from trimtab.checks import predictions, replays, values
 from trimtab.checks.player import Episode, Player
 from trimtab.envs import features, habits, unread
+from trimtab.envs.faults import Fault
+from trimtab.envs.instances import Instances
 from trimtab.envs.interface import Interface
 from trimtab.envs.pool import Pool
 from trimtab.envs.setup import Setup, Traits, close_all, describe_spaces
@@ -16,7 +21,7 @@ from trimtab.envs.vector import is_vector
 from trimtab.errors import InputError
 from trimtab.runs.findings import Checked, Finding
 
-UNIFORM_STEPS, HELD_STEPS, SPARSE_STEPS = 15_000, 10_000, 80_000
+GLANCE_STEPS, UNIFORM_STEPS, HELD_STEPS, SPARSE_STEPS = 10, 15_000, 10_000, 80_000
 ENDLESS_LIMIT, LONG_LIMIT = 1000, 10_000
 _ORDER = {"error": 0, "warning": 1, "note": 2}
 _REPEATS = ("unseeded", "incomplete-reset", "shared-state")
@@ -67,12 +72,21 @@ def _setup(source: EnvSource, seed: int, items: list[str] | None) -> Setup:
         kept = features.kept(spaces[0], items) if items else None
         masked = bool(Interface(*spaces, kept=kept).actions.choices)
         interface = Interface(*spaces, masked=masked, kept=kept)
-        # The old API has no other way to be seeded than through the global generators.
-        old = not habits.takes_seed(getattr(env, "unwrapped", env))
         limit = max(habits.declared_limit(env) or 0, ENDLESS_LIMIT)
-        return Setup(source, interface, Traits(limit, ("numpy", "random") * old, seed=seed))
+        drawn_from = ("numpy", "random") if habits.is_old(env) else _globals_used(env, interface)
+        return Setup(source, interface, Traits(limit, drawn_from, seed=seed))
     finally:
         close_all([] if source.is_instance else [env])
+
+
+def _globals_used(env: Any, interface: Interface) -> tuple[str, ...]:
+    pool, rng = Instances([env], interface, GLANCE_STEPS, (), False), np.random.default_rng(0)
+    with habits.seeded_globals(0) as used:
+        with suppress(Fault):  # the probes will meet it again
+            pool.start([0])
+            while pool.active:
+                pool.proceed(pool.step(interface.random_action(rng, pool.now.frame)), None)
+        return used()
 
 
 def _play(player: Player, pool: Pool, steps: int, hold: Callable[[int], int]) -> list[Episode]:
@@ -126,8 +140,9 @@ def _replayed(
         if any(player.strays(pool, episode) is not None for episode in episodes[:3]):
             skipped["action-ignored"] = "episodes do not repeat"
             return []
-    if any(fault.code != "shared-state" for fault in faults):
-        hidden = _REPEATS[1:] if faults[0].code == "unseeded" else ()
+    grave = [f.code for f in faults if "global_generators" not in f.evidence]
+    if {*grave} - {"shared-state"}:
+        hidden = _REPEATS[1:] if "unseeded" in grave else ()
         skipped |= dict.fromkeys(("action-ignored", *hidden), "episodes do not repeat")
         return [*faults]
     player.allow(0.15)

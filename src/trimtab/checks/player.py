@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trimtab.arrays import Array
+from trimtab.envs import habits
 from trimtab.envs.faults import Fault
 from trimtab.envs.instances import Instances
 from trimtab.envs.pool import Pool
@@ -65,11 +66,14 @@ class Player:
         return int(self.rng.integers(2**31))
 
     @contextmanager
-    def fresh(self) -> Iterator[Pool]:
-        """A new instance, built as the user would, with the global generators left alone."""
-        env, traits = self.setup.source.build(), self.setup.traits
+    def fresh(self, bare: bool = False) -> Iterator[Pool]:
+        """A new instance as in training, or if `bare` with the global generators left alone."""
+        env = self.setup.source.build() if bare else self.setup.build(1)[0]
+        traits = self.setup.traits
+        # The old API has no other way to be seeded than through the global generators.
+        seeded = () if bare and not habits.is_old(env) else traits.global_random
         try:
-            yield Instances([env], self.interface, traits.limit, traits.global_random, False)
+            yield Instances([env], self.interface, traits.limit, seeded, False)
         finally:
             self.setup.close([env])
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ LAGS = 4
 MOST_ROWS, FEWEST_ROWS = 10_000, 1000
 MOST_COLUMNS = 300
 REFINED_TARGETS, MANY_TARGETS = 5, 12
+RARE_VALUE = 0.005  # of the rows
 LARGE_ERROR = 0.1  # of a target's variance; below it, the predictor may be all that falls short
 
 
@@ -62,13 +63,26 @@ class Transitions:
     def split(self, values: Array) -> tuple[Array, Array]:
         return values[~self.held_out], values[self.held_out]
 
+    def views(self) -> list[tuple[Array, Array]]:
+        return [self.split(x) for x in (self.present, np.hstack([self.present, self.past]))]
+
+    def unseen(self, target: int) -> "Transitions":
+        """Where episodes replay one recording, such as prices, it can be learned by heart.
+
+        The target's own values are then held out, in the place of whole episodes.
+        """
+        values = self.targets[:, target]
+        _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+        rare = counts[which] < RARE_VALUE * len(values)
+        new = values[rare & self.held_out]
+        if len(new) < FEWEST_ROWS // 4 or np.isin(new, values[~self.held_out]).mean() < 0.5:
+            return self
+        return replace(self, held_out=np.where(rare, which % 4 == 1, self.held_out))
+
 
 def hidden_state(data: Transitions) -> Finding | None:
     """Whether the past removes most of an error that the present leaves, and a large one."""
-    known, unknown = data.split(data.targets)
-    views = [data.split(x) for x in (data.present, np.hstack([data.present, data.past]))]
-    fits = [models.smooth(x, known) for x, _ in views]
-    guesses = [(fit(x), fit(new)) for fit, (x, new) in zip(fits, views, strict=True)]
+    (known, unknown), guesses = data.split(data.targets), _smooth_guesses(data)
     now, then = (models.error(unknown, guess) for _, guess in guesses)
     variance, reward = unknown.var(axis=0), len(now) - 1
     open_targets = np.flatnonzero((variance > 0.05) & (now > LARGE_ERROR * variance))
@@ -76,17 +90,14 @@ def hidden_state(data: Transitions) -> Finding | None:
     # Among many entries, as of a robot with contacts, some will be hard to predict by chance.
     hidden, large = [], LARGE_ERROR * (2 if len(now) > MANY_TARGETS else 1)
     for target in promising[:REFINED_TARGETS]:
-        for errors, (x, new), (fitted, guess) in zip((now, then), views, guesses, strict=True):
-            rest = models.sharp(x, known[:, target] - fitted[:, target])(new)
-            errors[target] = min(
-                errors[target], models.error(unknown[:, target], guess[:, target] + rest)
-            )
-        baseline = min(now[target], variance[target])
-        if baseline > large * variance[target] and then[target] < 0.6 * baseline:
+        fair = data.unseen(target)
+        shares = _unexplained(fair, guesses if fair is data else _smooth_guesses(fair), target)
+        now[target], then[target] = shares * variance[target]
+        if shares[0] > large and shares[1] < 0.6 * min(shares[0], 1):
             hidden.append(target)
     if hidden:
         # Hard dynamics yield to a larger predictor, and hidden state does not.
-        (x, new), _ = views
+        x, new = data.split(data.present)
         larger = models.error(unknown, models.smooth(x, known, bends=models.MANY_BENDS)(new))
         hidden = [target for target in hidden if larger[target] > 0.75 * now[target]]
     foreseen = np.flatnonzero(((variance > 0) & (now <= LARGE_ERROR * variance))[:reward])
@@ -96,7 +107,7 @@ def hidden_state(data: Transitions) -> Finding | None:
     if not hidden:
         return None
     target = min(hidden, key=lambda t: then[t] / now[t])
-    left = [float(errors[target] / unknown[:, target].var()) for errors in (now, then)]
+    left = [float(errors[target] / variance[target]) for errors in (now, then)]
     what = data.names[target] if target == reward else f"the next change in {data.names[target]}"
     return Finding(
         code="hidden-state",
@@ -111,6 +122,22 @@ def hidden_state(data: Transitions) -> Finding | None:
             settings={"history": LAGS},
         ),
     )
+
+
+def _smooth_guesses(data: Transitions) -> list[tuple[Array, Array]]:
+    """From the present, and then with the past: every target, for known and held-out rows."""
+    known, views = data.split(data.targets)[0], data.views()
+    fits = [models.smooth(x, known) for x, _ in views]
+    return [(fit(x), fit(new)) for fit, (x, new) in zip(fits, views, strict=True)]
+
+
+def _unexplained(data: Transitions, guesses: list[tuple[Array, Array]], target: int) -> Array:
+    """The share of a target's variance that each view leaves, once trees refine its guess."""
+    (known, unknown), errors = data.split(data.targets[:, target]), []
+    for (x, new), (fitted, guess) in zip(data.views(), guesses, strict=True):
+        rest = models.sharp(x, known - fitted[:, target])(new)
+        errors.append(min(models.error(unknown, guess[:, target] + more) for more in (0, rest)))
+    return np.array(errors) / unknown.var()
 
 
 def _derived_errors(data: Transitions, foreseen: Array) -> Array:

@@ -54,20 +54,34 @@ def _short(player: Player, pool: Pool, hold: int) -> Episode:
 
 
 def repeatability(player: Player, used: Pool) -> list[Finding]:
+    """Training seeds the global generators, so one that draws from those can be probed further."""
+    found, drawn_from = _differences(player, used, bare=True), player.setup.traits.global_random
+    if not (drawn_from and found and found[0].code == "unseeded"):
+        return found
+    rest = _differences(player, used, bare=False)
+    if any(each.code == "unseeded" for each in rest):
+        return found
+    names = " and ".join(name.replace("numpy", "np.random") for name in drawn_from)
+    found[0].message += f"; it draws from the global {names}, which only trimtab seeds for it"
+    found[0].evidence["global_generators"] = drawn_from
+    return found + rest
+
+
+def _differences(player: Player, used: Pool, bare: bool) -> list[Finding]:
     """The three faults share a symptom. New, used and interleaved instances tell them apart."""
     found: dict[str, Finding] = {}
     for attempt in range(TRIES):
         if not player.has_time:
             break
-        with player.fresh() as first:
+        with player.fresh(bare) as first:
             original = _short(player, first, hold=1 + 4 * (attempt % 2))
-        with player.fresh() as second:
+        with player.fresh(bare) as second:
             if (step := player.strays(second, original)) is not None:
                 return [_finding("unseeded", original, step)]
         _short(player, used, hold=1 + 9 * (attempt % 3))
         if (step := player.strays(used, original)) is not None:
             found.setdefault("incomplete-reset", _finding("incomplete-reset", original, step))
-        with player.fresh() as one, player.fresh() as other:
+        with player.fresh(bare) as one, player.fresh(bare) as other:
             beside = _endless(player, other)
             for step in player.replays(one, original):
                 if step is not None:

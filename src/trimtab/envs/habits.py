@@ -77,6 +77,11 @@ def takes_seed(env: Any) -> bool:
     return "seed" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
+def is_old(env: Any) -> bool:
+    """Whether it follows the old Gym's API, in which `reset` takes no seed."""
+    return not takes_seed(getattr(env, "unwrapped", env))
+
+
 def resetter(env: Any) -> Callable[[int], tuple[Any, Any]]:
     """A function from a seed to (observation, info), under the old API or the new."""
     inner = getattr(env, "unwrapped", env)

@@ -60,8 +60,7 @@ def probe(
     known_limit = NO_LIMIT if limit in ("auto", None) else int(limit or 0)
     looks_for_masks = settings.action_masks is not False and bool(interface.actions.choices)
     trial = dataclasses.replace(interface, masked=looks_for_masks, history=1)
-    seeded = habits.takes_seed(getattr(env, "unwrapped", env))
-    traits = Traits(known_limit, () if seeded else ("numpy", "random"), seed=seed)
+    traits = Traits(known_limit, ("numpy", "random") * habits.is_old(env), seed=seed)
     pool = Setup(source, trial, traits).pool([env])
     if potential:  # so that a fault in it shows before any work
         pool.watcher = Gauges(Steering(potential=potential), pool.size)
