@@ -89,7 +89,7 @@ def hidden_state(data: Transitions) -> Finding | None:
     promising = sorted(open_targets, key=lambda t: (t != reward, then[t] - 1.01 * now[t]))
     # Among many entries, as of a robot with contacts, some will be hard to predict by chance.
     hidden, large = [], LARGE_ERROR * (2 if len(now) > MANY_TARGETS else 1)
-    for target in promising[:REFINED_TARGETS]:
+    for target in map(int, promising[:REFINED_TARGETS]):
         fair = data.unseen(target)
         shares = _unexplained(fair, guesses if fair is data else _smooth_guesses(fair), target)
         now[target], then[target] = shares * variance[target]

@@ -23,7 +23,7 @@ def check(
 ) -> Checked:
     """Probe an environment for faults, with no training.
 
-    It takes up to about 50,000 steps, or 130,000 if the reward looks sparse. A slow environment
+    It takes about 50,000 steps, and more for a sparse reward or long episodes. A slow environment
     gets fewer: `time` bounds the seconds that are spent in it.
     """
     found, seconds = source.find(env, env_args), parse_seconds(time)
