@@ -28,10 +28,8 @@ from trimtab.settings.schema import Settings
 from trimtab.training import baselines, choices, memory, placement
 from trimtab.training.earlier import Earlier
 from trimtab.training.probe import probe
-from trimtab.training.request import Request as Request
-from trimtab.training.setups import fitting_setup as fitting_setup
-from trimtab.training.setups import saved_settings as saved_settings
-from trimtab.training.setups import saved_setup as saved_setup
+from trimtab.training.request import Request
+from trimtab.training.setups import fitting_setup, saved_settings, saved_setup
 
 DEMONSTRATIONS = f"{folder.CHECKPOINTS}/demonstrations.safetensors"
 _LIBRARIES = ("trimtab", "jax", "jaxlib", "optax", "numpy", "gymnasium")
@@ -95,10 +93,6 @@ def new_plan(request: Request) -> Plan:
     elif not plan.objects.env.is_instance:
         plan.held = held
     return plan
-
-
-def objects_of(request: Request) -> trust.Objects:
-    return request.objects
 
 
 def _steering(
