@@ -52,7 +52,7 @@ def load(world, path):
 
 
 def score(world, model, episodes, **args):
-    """Several environments share each call of the network, which is SB3 at its fastest."""
+    """Several environments share each call of the network, which is far faster than one."""
     evaluate_policy(model, environments(world, min(episodes, world["lanes"]), **args), episodes)
 
 
