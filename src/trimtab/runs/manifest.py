@@ -1,6 +1,7 @@
 """What run.json holds."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
@@ -75,7 +76,10 @@ class Evaluation(Interval):
         infos: Sequence[dict[str, float]] = (),
         cut_short: int = 0,
     ) -> "Evaluation":
-        entries = {key: [info[key] for info in infos if key in info] for i in infos for key in i}
+        entries = defaultdict(list)
+        for info in infos:
+            for key, value in info.items():
+                entries[key].append(value)
         means = {key: float(np.mean(values)) for key, values in entries.items()}
         return Evaluation(
             **dict(Interval.of(returns)),
