@@ -249,3 +249,15 @@ def test_failed_trials_are_tried_again_on_resume():
         (0.5, "complete"),
         (0.9, "complete"),
     ]
+
+
+def test_a_variant_sets_one_entry_of_a_dict_argument():
+    seen = set()
+
+    def build(config):
+        seen.add((config["lanes"], config["cars"]))
+        return Walk()
+
+    options = WALK | {"steps": 100, "env_args": {"config": {"lanes": 1, "cars": 5}}}
+    trimtab.compare(build, variants=["defaults", "env.config.lanes=3"], seeds=1, **options)
+    assert seen == {(1, 5), (3, 5)}

@@ -10,6 +10,7 @@ import pytest
 from support import cli
 
 import trimtab
+from trimtab.views import run_charts
 
 HOSTILE = "<img src=x onerror='window.hit=1'>"
 
@@ -117,3 +118,9 @@ def test_the_live_page_follows_a_run(browser):
         assert browser.locator(".scatterlayer path").count() > 0
     browser.get_by_text("has stopped").wait_for()
     assert browser.evaluate("window.hit") is None
+
+
+def test_the_shades_of_actions_begin_at_never():
+    taken = [np.array([0] * 26 + [1] * 24), np.array([0] * 25 + [1] * 25)]
+    (cells,) = run_charts._shares(np.array([1, 2]), taken, 0)["data"]
+    assert (cells["zmin"], cells["zmax"]) == (0, 0.52)

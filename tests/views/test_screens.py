@@ -1,6 +1,8 @@
 import io
+import os
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from trimtab.views.screens import Gif
@@ -26,3 +28,13 @@ def test_frames_that_cannot_fit_are_never_drawn():
     drawn, data = filmed(Gif(1_000_000), 400)
     assert 800_000 < len(data) <= 1_000_000
     assert drawn < 1.2 * Image.open(io.BytesIO(data)).n_frames
+
+
+def test_drawing_is_not_switched_off_and_a_blank_film_is_pointed_out(monkeypatch):
+    monkeypatch.delenv("SDL_VIDEODRIVER")
+    with Gif() as screen:
+        assert os.environ.get("SDL_VIDEODRIVER") != "dummy"  # highway-env then draws nothing
+        screen.show(lambda: np.zeros((8, 8, 3)))
+    assert "SDL_VIDEODRIVER" not in os.environ
+    with pytest.warns(UserWarning, match="one flat colour"):
+        screen.data()

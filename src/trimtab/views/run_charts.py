@@ -121,7 +121,10 @@ def _plain(runs: Sequence[tuple[int, str, History]], name: str) -> Figure | None
     if name in _LOGARITHMIC and np.median(values) > 0 and values.min() >= 0:
         spans_decades = values.max() > 30 * np.quantile(values, 0.1)
         y = {"type": "log"} if spans_decades or healthy else {}
-        y |= {"dtick": 1} if y and values.max() < 1e6 * np.quantile(values, 0.02) else {}
+        shown = np.array([np.quantile(values, 0.02), values.max(), *(healthy or ())])
+        if y and shown.max() < 1e6 * shown.min():  # "D2" also marks 2 and 5 in each decade
+            is_narrow = shown.max() < 100 * shown.min()
+            y |= {"dtick": "D2", "tickformat": "~g"} if is_narrow else {"dtick": 1}
     elif name == "explained_variance":  # far below 0 wherever returns hardly vary
         y = {"range": [max(values.min(), -1) - 0.05, 1.05]}
     title = (TITLES | _OTHER_TITLES).get(name, name.removeprefix("info/"))
@@ -205,7 +208,8 @@ def _shares(steps: Array, taken: list[Array], index: int) -> Figure:
     shares = np.array([np.histogram(each, edges)[0] / len(each) for each in taken]).T
     cells = {"x": steps.tolist(), "y": significant(edges), "z": shares.round(3).tolist()}
     scale = [[0, "#fff"], [0.15, charts.colour(index, 0.3)], [1, charts.colour(index)]]
-    trace = {"type": "heatmap", "colorscale": scale, "showscale": False, "zmin": 0, "name": ""}
+    trace = {"type": "heatmap", "colorscale": scale, "showscale": False, "name": ""}
+    trace |= {"zmin": 0, "zmax": float(shares.max())}  # Plotly heeds neither without the other
     ticks = {"dtick": 1} if is_choice and high < 12 else {}
     figure = _figure("", [trace | cells], {"showgrid": False} | ticks)
     figure["layout"]["xaxis"]["showgrid"] = False

@@ -2,6 +2,8 @@
 
 import io
 import os
+import sys
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from math import ceil, inf
@@ -17,7 +19,10 @@ MOST_FPS = 30
 WIDEST = 640
 SMALLEST = 160
 _SAMPLE = 10  # frames, from which the size of the rest is guessed
-_DRIVERS = ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER")
+# On Linux, SDL complains where it looks for a screen in vain. With "dummy", some draw nothing.
+_DRIVERS = {"SDL_AUDIODRIVER": "dummy"} | (
+    {"SDL_VIDEODRIVER": "offscreen"} if sys.platform == "linux" else {}
+)
 
 
 def _as_rgb(picture: Array) -> Array:
@@ -44,9 +49,8 @@ class Gif:
         self._seen, self._thinning, self._room = 0, 1, inf
 
     def __enter__(self) -> Self:
-        # Nothing is shown or heard, and SDL complains where it looks for a screen in vain.
         self._unset = [name for name in _DRIVERS if name not in os.environ]
-        os.environ.update(dict.fromkeys(self._unset, "dummy"))
+        os.environ.update({name: _DRIVERS[name] for name in self._unset})
         self._painter = ThreadPoolExecutor(1)  # Pillow picks colours while the next frame is drawn
         return self
 
@@ -85,6 +89,8 @@ class Gif:
         return data.getvalue()
 
     def data(self) -> bytes:
+        if all(len(frame.result().getcolors()) == 1 for frame in self._frames):
+            warnings.warn("Every picture is one flat colour. Check render().", stacklevel=2)
         count = len(self._frames)
         while len(data := self._encoded(count)) > self._most_bytes and count > 1:
             count = max(1, int(0.95 * count * self._most_bytes / len(data)))
