@@ -142,6 +142,19 @@ def test_one_episode_of_random_play_can_show_that_a_flat_run_is_good(random, cod
     assert [each.code for each in alarms(made)] == codes
 
 
+def test_a_few_successes_leave_a_reward_sparse_and_the_critic_blameless():
+    made = history("ppo", FLAT, {"explained_variance": 0})
+    made.episodes.returns[:] = np.arange(1000) % 16 == 9
+    made.random_play = made.best = made.last = Evaluation.of([0, 0], [100])
+    assert [each.code for each in alarms(made)] == ["sparse-reward"]
+
+
+def test_a_steady_rise_among_noisy_episodes_is_noted():
+    made = history("ppo", np.arange(100.0))
+    made.episodes.returns[:] += np.tile([-100, 100], 500)
+    assert [each.code for each in doctor.diagnose(made).findings] == ["still-improving"]
+
+
 def test_luck_is_no_evidence_that_more_was_possible():
     made = history("ppo", LEARNED / 25, {"explained_variance": 0}, {"gamma": 0.5})
     assert alarms(made) == []

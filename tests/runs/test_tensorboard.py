@@ -8,7 +8,9 @@ from trimtab.runs import folder, tensorboard
 from trimtab.runs.record import Record
 
 
-@pytest.mark.parametrize("torn", [b"", bytes(40), tensorboard.scalars(9, {"x": 0})[:-3]])
+@pytest.mark.parametrize(
+    "torn", [b"", bytes(40), tensorboard.scalars(9, {"x": 0})[:-3]], ids=["whole", "zeros", "cut"]
+)
 def test_a_tensorboard_that_is_open_follows_a_resume(torn):
     with closing(Record(Path(), {})) as record:
         record.add_metrics({"step": 100, "x": 1})

@@ -159,7 +159,8 @@ def _summary(patient: Patient, findings: list[Finding]) -> str:
         hint = " Stable-Baselines3 logs them only for an environment that is wrapped in Monitor"
         lacks = patient.history.trainer == trainers.SB3 and "episode_return" not in patient.history
         return f"Cannot tell: {steps:,} steps have left {NO_RETURNS}" + f".{hint}" * lacks
+    whose = " for the last policy" * (outcome.final != outcome.best)
     return (
-        f"{verdict}: the return went from {number(outcome.start.mean)} {outcome.start_name} to"
-        f" {number(outcome.final.mean)} in {steps:,} steps"
+        f"{verdict}: in {steps:,} steps, the return went from {number(outcome.start.mean)}"
+        f" {outcome.start_name} to {number(outcome.final.mean)}{whose}"
     )

@@ -48,7 +48,7 @@ class Outcome:
             raise Lacking("episode_return")
         self.early, self.late = self.stretch(0, 0.03), self.stretch(0.88, 1)
         self.before, known = self.stretch(0.6, 0.8), history.random_play
-        self.start, self.start_name = self.early, "at the start"
+        self.start, self.start_name = self.early, "early in training"
         if known and known.episodes > 1:
             self.start, self.start_name = Level.scored(known), "for random play"
         self.final = Level.scored(history.last) if history.last else self._evaluated()
@@ -117,9 +117,18 @@ class Outcome:
         return self.late.above(self.final, 3) and gap > large and not self.start.above(self.late)
 
     @property
+    def _gained_lately(self) -> bool:
+        won = self.late.mean - self.start.mean
+        return won > 0 and self.late.mean - self.before.mean > 0.1 * won
+
+    @property
     def is_improving(self) -> bool:
-        before, won = self.before, self.late.mean - self.start.mean
-        return self.late.above(before) and won > 0 and self.late.mean - before.mean > 0.1 * won
+        return self._gained_lately and self.late.above(self.before)
+
+    @property
+    def is_creeping_up(self) -> bool:
+        """Among noisy episodes, only longer stretches show that the latest gain is real."""
+        return self._gained_lately and self.stretch(0.7, 1).above(self.stretch(0.4, 0.7))
 
     @cached_property
     def has_risen(self) -> bool:

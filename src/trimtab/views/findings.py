@@ -12,6 +12,7 @@ from trimtab.diagnosis.doctor import NO_RETURNS
 from trimtab.errors import InputError, did_you_mean
 from trimtab.runs.findings import Checked, Diagnosis, Finding, Verification
 from trimtab.views.summary import duration, number, plain
+from trimtab.wording import nearby
 
 WIDTH = 100
 _COLOURS = {"error": 31, "warning": 33, "note": 36}
@@ -121,7 +122,8 @@ def doctor_report(result: Diagnosis, colour: bool = False) -> str:
     is_own = result.trainer == "trimtab"
     closing = [f"{result.summary}."]
     if is_own and result.verification is None and not result.passed and result.has_fix:
-        closing.append(f"To test the fix: trimtab doctor {plain(shlex.quote(result.run))} --verify")
+        run = plain(shlex.quote(nearby(result.run)))
+        closing.append(f"To test the fix: trimtab doctor {run} --verify")
     closing += _skipped_lines(result.skipped) * (NO_RETURNS not in result.skipped.values())
     parts = blocks(result.findings, colour, command=result.command, is_own=is_own)
     parts.append("\n".join(closing))

@@ -80,7 +80,7 @@ def diverged(patient: Patient) -> Suspicion:
 
 def still_improving(patient: Patient) -> Suspicion | None:
     outcome = patient.outcome
-    if not outcome.is_improving:
+    if not (outcome.is_improving or outcome.is_creeping_up):
         return None
     seen = (
         f"in the last quarter, the return in training still rose from {number(outcome.before.mean)}"

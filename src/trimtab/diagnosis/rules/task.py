@@ -8,7 +8,7 @@ from trimtab.diagnosis.rule import Patient, Suspicion
 from trimtab.envs.steering import Objective
 from trimtab.wording import number
 
-RARE = 0.01  # of the episodes
+FEW, RARE = 0.15, 0.01  # of the episodes
 
 
 def _episodes(patient: Patient) -> Episodes:
@@ -22,7 +22,7 @@ def sparse_reward(patient: Patient) -> Suspicion | None:
     usual = float(np.median(returns))
     count = int(np.isclose(returns, usual, 1e-6, 0).sum())
     known = history.random_play
-    if count < (1 - RARE) * len(returns) or not np.isclose(patient.outcome.start.mean, usual, 0.02):
+    if count < (1 - FEW) * len(returns) or not np.isclose(patient.outcome.start.mean, usual, 0.02):
         return None
     if known and known.std > 1e-6 * abs(usual):
         return None
@@ -32,7 +32,8 @@ def sparse_reward(patient: Patient) -> Suspicion | None:
         "Pay for progress (--potential), start from demonstrations (--demos), or explore further."
     )
     fix = {"noise_hold": max(8, 2 * patient.value("noise_hold", 1))} if history.is_own else {}
-    return Suspicion(seen, {"episodes": len(returns), "return": usual}, advice, fix)
+    evidence = {"episodes": len(returns), "return": usual}
+    return Suspicion(seen, evidence, advice, fix, is_strong=count >= (1 - RARE) * len(returns))
 
 
 def timeout_as_terminal(patient: Patient) -> Suspicion | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from trimtab.diagnosis.history import ON_POLICY, Lacking
 from trimtab.diagnosis.rule import Patient, Suspicion
+from trimtab.diagnosis.rules.task import sparse_reward
 from trimtab.diagnosis.rules.updates import WILD_RATE
 from trimtab.wording import rough
 
@@ -133,9 +134,9 @@ def not_learning(patient: Patient) -> Suspicion | None:
     if history.algo in ON_POLICY:
         explained = history["explained_variance"]
         best = float(explained.part(0.2).binned(4).values.max())
-        if best > 0.1:
+        if best > 0.1 or (not slowed and sparse_reward(patient)):  # then there is little to explain
             return None
-        seen = f"the critic never explained more than {max(best, 0):.0%} of the returns' variance"
+        seen = f"the critic explained at most {max(best, 0.01):.0%} of the returns' variance"
         advice += " If the observation hides what decides the return, `trimtab check` says so."
         metric, evidence = "explained_variance", {"explained_variance": best}
         return Suspicion(seen, evidence, advice, fix, metric, is_strong=bool(slowed))
