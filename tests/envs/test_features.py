@@ -101,10 +101,11 @@ def test_a_vector_environment_may_batch_what_is_left_out_in_any_way(train):
 class Errand(Cue):
     """Has a mission in words, which is drawn for each episode."""
 
-    def __init__(self, missions=("go home",)):
+    def __init__(self, missions=("go home",), kind=None):
         super().__init__()
         self.missions = missions
-        self.observation_space = Dict({"a,b": Dict(cue=Box(0, 1, (2,)), mission=Text(20))})
+        mission = Text(20) if kind is None else kind
+        self.observation_space = Dict({"a,b": Dict(cue=Box(0, 1, (2,)), mission=mission)})
 
     def reset(self, *, seed=None, options=None):
         self.mission = self.missions[seed % len(self.missions)]
@@ -128,7 +129,7 @@ def test_a_text_that_never_changes_is_left_out_unasked(train):
     ("options", "why"),
     [
         ({"env_args": {"missions": ["left", "right"]}}, "It changes, as from '(left|right)' to"),
-        ({"env_args": {"missions": [()]}}, r"read\. If it"),
+        ({"env_args": {"kind": Sequence(Discrete(2))}}, r"is Sequence, which .* read\. If it"),
         ({"probe_steps": 0}, r"read\. If it"),
     ],
 )

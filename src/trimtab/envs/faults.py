@@ -3,15 +3,11 @@
 import math
 import sysconfig
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-
-from trimtab.errors import InputError
 
 _OURS = (str(Path(__file__).parents[1]), str(Path(gymnasium.__file__).parent), "<frozen")
 
@@ -57,16 +53,6 @@ class Fault(Exception):
         shown += ", ..." if len(self.actions) > 20 else ""
         steps = f", then these {len(self.actions)} actions: [{shown}]" if self.actions else ""
         return f"{self.problem}.\nTo reproduce it: reset(seed={self.seed}){steps}"
-
-
-@contextmanager
-def before_any_work(label: str) -> Iterator[None]:
-    """A fault that a trial finds is bad input."""
-    try:
-        yield
-    except Fault as fault:
-        message = f"{label} failed in a trial of random play, before any work: {fault}"
-        raise InputError(message, fault.user_traceback) from fault.__cause__
 
 
 def summary(error: BaseException) -> str:

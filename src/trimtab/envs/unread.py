@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trimtab.envs import features, habits, spaces
-from trimtab.envs.faults import before_any_work
+from trimtab.envs.faults import Fault
 from trimtab.envs.interface import Interface
 from trimtab.envs.setup import Setup, Traits, describe_spaces
 from trimtab.envs.source import EnvSource
@@ -38,8 +38,10 @@ def left_out(source: EnvSource, env: Any, seed: int, may_play: bool = True) -> L
     if not (unread and rest):
         return LeftOut(None, [], 0)
     interface = Interface(observed, acted, kept=features.kept(observed, rest))
-    may_play &= not is_vector(env)
-    seen, steps = _texts(source, env, interface, list(unread), seed) if may_play else ({}, 0)
+    seen, steps = dict[Path, list[str]](), 0
+    if may_play and not is_vector(env) and all(_is_text(env, path) for path in unread):
+        with suppress(Fault):  # the space is named first, and the probe meets the fault again
+            seen, steps = _texts(source, env, interface, list(unread), seed)
     for path, kind in unread.items():
         if len(values := seen.get(path, [])) != 1:
             varies = " It changes, as from {!r:.60} to {!r:.60}.".format(*values) if values else ""
@@ -65,6 +67,11 @@ def _parts(description: Description, path: Path = ()) -> Iterator[tuple[Path, De
     yield from inner if is_mixed else [(path, description)]
 
 
+def _is_text(env: Any, path: Path) -> bool:
+    dtype = getattr(reduce(getitem, path, env.observation_space), "dtype", None)
+    return np.dtype(dtype).kind == "U"
+
+
 def _spelled(path: Path) -> str:
     keys = (f".{key}" if re.fullmatch(r"\w+", str(key)) else f"[{key!r}]" for key in path)
     return "".join(keys).removeprefix(".")
@@ -78,14 +85,12 @@ def _texts(
 
     def watch(index: int, observation: Any, info: Any, first: bool) -> None:
         for path, values in seen.items():
-            with suppress(LookupError):
-                if isinstance(value := reduce(getitem, path, observation), str):
-                    values[value] = None
+            values[str(reduce(getitem, path, observation))] = None
 
     masked = replace(interface, masked=bool(interface.actions.choices))
     pool = Setup(source, masked, Traits(STEPS_OF_EACH)).pool([env])
     pool.watcher, rng, steps = watch, np.random.default_rng(seed), 0
-    with habits.seeded_globals(seed), before_any_work(source.label):
+    with habits.seeded_globals(seed):
         for episode_seed in rng.integers(2**30, size=EPISODES).tolist():
             pool.start([episode_seed])
             while pool.active:

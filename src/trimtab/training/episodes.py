@@ -58,10 +58,15 @@ class Played:
     infos: list[dict[str, float]] = field(default_factory=list)
     cut_short: int = 0
 
+    def __iadd__(self, other: "Played") -> "Played":
+        self.returns += other.returns
+        self.lengths += other.lengths
+        self.infos += other.infos
+        self.cut_short += other.cut_short
+        return self
+
     def __add__(self, other: "Played") -> "Played":
-        return Played(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Played().__iadd__(self).__iadd__(other)
 
     def add(self, episode: Episode) -> None:
         self.returns.append(sum(episode.rewards))

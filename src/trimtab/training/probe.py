@@ -11,7 +11,7 @@ import numpy as np
 from trimtab import seeds
 from trimtab.arrays import Array
 from trimtab.envs import habits
-from trimtab.envs.faults import before_any_work
+from trimtab.envs.faults import Fault
 from trimtab.envs.importing import Function
 from trimtab.envs.interface import Frame, Interface
 from trimtab.envs.pool import Pool
@@ -20,6 +20,7 @@ from trimtab.envs.setup import Setup, Traits
 from trimtab.envs.source import EnvSource
 from trimtab.envs.steering import Gauges, Steering
 from trimtab.envs.vector import is_vector
+from trimtab.errors import InputError
 from trimtab.settings.schema import Settings
 from trimtab.training.episodes import Played
 
@@ -72,9 +73,13 @@ def probe(
     else:
         usual, most = wanted or 0, 0
     probed = Probed(trial, traits)
-    with habits.seeded_globals(seed) as used_globals, before_any_work(source.label):
-        rows = _play(pool, probed, usual, most, seed)
-        global_random = traits.global_random or used_globals()
+    try:
+        with habits.seeded_globals(seed) as used_globals:
+            rows = _play(pool, probed, usual, most, seed)
+            global_random = traits.global_random or used_globals()
+    except Fault as fault:
+        message = f"{source.label} failed in a trial of random play, before any work: {fault}"
+        raise InputError(message, fault.user_traceback) from fault.__cause__
 
     if limit == "auto":
         known_limit = _found_limit(probed)
