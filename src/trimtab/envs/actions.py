@@ -232,7 +232,8 @@ class _Range:
         if self.any_open:
             far = xp.sinh(self.gain * xp.clip(action, -self.reach, self.reach))
             action = xp.where(self.open, far, action)
-        value = (action * self.half + self.middle).clip(self.low, self.high)
+        value = action if (self.half == 1).all() else action * self.half  # each call counts
+        value = (value + self.middle if self.middle.any() else value).clip(self.low, self.high)
         if self.field.is_integer:
             value = xp.round(value)
         if xp is np and self.field.dtype == np.int64:  # float64 may have rounded a large bound

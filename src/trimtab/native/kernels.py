@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from itertools import product as pairs
 from math import prod
 from typing import Any
@@ -183,19 +184,30 @@ def multiplication(target: View, value: Formula, registers: int) -> Call:
 
     tiles = pairs(range(1, min(m, 8) + 1), range(1, min(n // size, 8) + 1))
     best = min((t for t in tiles if (t[0] + 1) * t[1] + 2 <= registers), key=cycles)
-    code, rows, width = _Kernel(target), range(best[0]), best[1] * size
-    sums = [code.variable(type_of(FLOAT, width)) for _ in rows]
-    for column in _tiles(code, n, width):
-        for first in _tiles(code, m, len(rows)):
-            own = [code.let(f"add nsw i64 {first}, {row}") for row in rows]
-            for total in sums:
-                code.store(total, code.constant(-0.0, FLOAT, width))
-            for k in code.counting(depth, unrolled=depth == 1):
-                line = code.read(right, {0: k, 1: column}, 1, width)
-                for row, total in zip(own, sums, strict=True):
-                    factor = code.read(left, {0: row, 1: k}, None, width)
-                    code.store(total, factor.intrinsic("fma", line, code.load(total, FLOAT, width)))
-            for row, total in zip(own, sums, strict=True):
-                place, tile = {0: row, 1: column}, code.load(total, FLOAT, width)
-                code.write(place, 1, code.evaluate(value, place, 1, width, tile))
+    # LLVM only handles vectors well whose length is a power of two.
+    widths = [size << bit for bit in range(4) if best[1] >> bit & 1]
+    code, pieces = _Kernel(target), dict(zip(accumulate([0, *widths]), widths, strict=False))
+    sums = {
+        (row, piece): code.variable(type_of(FLOAT, width))
+        for row in range(best[0])
+        for piece, width in pieces.items()
+    }
+    for first_column in _tiles(code, n, sum(widths)):
+        for first_row in _tiles(code, m, best[0]):
+            rows = [code.let(f"add nsw i64 {first_row}, {row}") for row in range(best[0])]
+            columns = {piece: code.let(f"add nsw i64 {first_column}, {piece}") for piece in pieces}
+            for (_, piece), total in sums.items():
+                code.store(total, code.constant(-0.0, FLOAT, pieces[piece]))
+            for k in code.counting(depth):
+                lines = {x: code.read(right, {0: k, 1: columns[x]}, 1, pieces[x]) for x in pieces}
+                for (row, piece), total in sums.items():
+                    factor = code.read(left, {0: rows[row], 1: k}, None, pieces[piece])
+                    before = code.load(total, FLOAT, factor.n)
+                    code.store(total, factor.intrinsic("fma", lines[piece], before))
+            for (row, piece), total in sums.items():
+                place, tile = (
+                    {0: rows[row], 1: columns[piece]},
+                    code.load(total, FLOAT, pieces[piece]),
+                )
+                code.write(place, 1, code.evaluate(value, place, 1, tile.n, tile))
     return code.call(depth * cycles(best) + m * n * _cycles(value, target, 1))

@@ -140,6 +140,8 @@ class Block:
         registers = self._shared.registers
         if not prod(target.shape):
             return
+        if isinstance(value, Formula) and _by_rows(target) and not products_in(value):
+            value = moved(value, self._turned) or value
         if not products_in(value):
             self._steps.append(kernels.mapping(target, value, registers))
             return
@@ -147,6 +149,12 @@ class Block:
             target, value = target.transposed(), moved(value, View.transposed) or value
         assert isinstance(value, Formula)
         self._steps.append(kernels.multiplication(target, value, registers))
+
+    def _turned(self, view: View) -> View:
+        """A large matrix that lies by columns is quicker to transpose than to read across."""
+        is_large = len(view.shape) == 2 and min(view.shape) >= LANES
+        across = is_large and view.strides[0] == 1 and view.strides[1] > 1
+        return self._stored(view, dense=True) if across else view
 
     def _reduced(self, like: Var, value: Value, op: str, axes: Sequence[int]) -> View:
         if not prod(value.shape):
@@ -259,7 +267,12 @@ class Block:
 
 
 def _by_rows(factor: Value) -> bool:
-    return isinstance(factor, View) and factor.shape[1] >= LANES and factor.strides[1] == 1
+    return (
+        isinstance(factor, View)
+        and len(factor.shape) == 2
+        and factor.shape[1] >= LANES
+        and factor.strides[1] == 1
+    )
 
 
 def _can_overwrite(target: View, value: Value) -> bool:

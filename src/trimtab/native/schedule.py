@@ -1,25 +1,39 @@
 """Shares a block's steps between two threads, where that pays."""
 
+import random
 from collections import defaultdict
+from dataclasses import replace
 
 from trimtab.native.steps import Fork, Nest, Step, Stretch
 from trimtab.native.values import Buffer
 
-_HANDOVER_CYCLES = 700
-_BYTES_PER_CYCLE = 12  # from one core's cache to the other's
-_LEAST_GAIN = 0.2
+_TRIES = 3000
+_HANDOVER_CYCLES = 1000.0
+_MISS_CYCLES = 300
+_BYTES_PER_CYCLE = 5  # from one core's cache to the other's
+_LEAST_GAIN, _SURE_GAIN = 0.1, 0.35
 
 
 def forked(block: list[Step]) -> list[Step]:
-    """The outermost blocks that gain become forks. The results are the same to the bit."""
-    needs = _needs(block)
-    threads, cycles = _shared_out(block, needs)
-    if cycles < (1 - _LEAST_GAIN) * sum(step.cycles for step in block):
-        return [Fork(_stretches(threads, needs))]
-    for step in block:
-        if isinstance(step, Nest):
-            step.blocks = list(map(forked, step.blocks))
-    return block
+    """With a fork in its place, or within its steps. The results are the same to the bit."""
+    alone = sum(step.cycles for step in block)
+    if alone < 10 * _HANDOVER_CYCLES:
+        return block
+    plans = _Plans(block, needs := _needs(block))
+    threads = plans.first()
+    gain = 1 - plans.cycles(threads) / alone
+    if gain < _SURE_GAIN:
+        within = [
+            replace(step, blocks=list(map(forked, step.blocks))) if isinstance(step, Nest) else step
+            for step in block
+        ]
+        # One fork is surer than many small ones, so theirs counts for half.
+        if gain < max((1 - sum(step.cycles for step in within) / alone) / 2, _LEAST_GAIN):
+            return within
+    if not any(isinstance(step, Nest) and step.cycles > alone / 4 for step in block):
+        threads = plans.improved(threads)
+    stretches = _stretches(dict(zip(plans.steps, threads, strict=True)), needs)
+    return [Fork(stretches, together=plans.cycles(threads))]
 
 
 def _needs(block: list[Step]) -> dict[Step, set[Step]]:
@@ -37,32 +51,82 @@ def _needs(block: list[Step]) -> dict[Step, set[Step]]:
     return needs
 
 
-def _shared_out(block: list[Step], needs: dict[Step, set[Step]]) -> tuple[dict[Step, int], float]:
-    """Each step's thread, in the order of running, and the time that it all takes.
+class _Plans:
+    """Ways to give each step a thread. Those with the longest way behind them run first."""
 
-    Steps with the longest way behind them go first, each to where it would be done soonest
-    (Topcuoglu, Hariri and Wu 2002).
-    """
-    cycles = {step: step.cycles + 1 for step in block}
-    remaining = dict(cycles)
-    for step in reversed(block):
-        for earlier in needs[step]:
-            remaining[earlier] = max(remaining[earlier], cycles[earlier] + remaining[step])
-    threads: dict[Step, int] = {}
-    done: dict[Step, float] = {}
-    free = [0.0, float(_HANDOVER_CYCLES)]
+    def __init__(self, block: list[Step], needs: dict[Step, set[Step]]) -> None:
+        cycles = {step: step.cycles + 1 for step in block}
+        remaining = dict(cycles)
+        for step in reversed(block):
+            for earlier in needs[step]:
+                remaining[earlier] = max(remaining[earlier], cycles[earlier] + remaining[step])
+        self.steps = sorted(block, key=lambda step: -remaining[step])
+        number = {step: place for place, step in enumerate(self.steps)}
+        self._cycles = [cycles[step] for step in self.steps]
+        self._needs = [
+            sorted((number[x] for x in needs[step]), reverse=True) for step in self.steps
+        ]
+        # What it costs each step to fetch another's result from the other core. Until a buffer
+        # is written, it holds what the last time through the block left there.
+        writer = {buffer: step for step in block for buffer in step.written}
+        self._fetches: list[list[tuple[int, float]]] = [[] for _ in block]
+        self._neighbours: list[list[int]] = [[] for _ in block]
+        for step in block:
+            for buffer in sorted(step.touched & writer.keys(), key=lambda x: x.number):
+                n_bytes = min(each.n_bytes_of(buffer) for each in (step, writer[buffer]))
+                cost = min(n_bytes / _BYTES_PER_CYCLE, cycles[step]) + _MISS_CYCLES
+                self._fetches[number[step]].append((number[writer[buffer]], cost))
+                self._neighbours[number[step]].append(number[writer[buffer]])
+                self._neighbours[number[writer[buffer]]].append(number[step])
+            writer |= dict.fromkeys(step.written, step)
 
-    def finish(step: Step, thread: int) -> float:
-        theirs = [earlier for earlier in needs[step] if threads[earlier] != thread]
-        fetched = {buffer for earlier in theirs for buffer in earlier.written & step.touched}
-        fetching = min(sum(x.n_bytes for x in fetched) / _BYTES_PER_CYCLE, cycles[step])
-        start = max([free[thread], *(done[earlier] + _HANDOVER_CYCLES for earlier in theirs)])
-        return start + fetching + cycles[step] + _HANDOVER_CYCLES / 4 * bool(theirs)
+    def cycles(self, threads: list[int]) -> float:
+        free, seen, done = [0.0, _HANDOVER_CYCLES], [-1, -1], []
+        for step, thread in enumerate(threads):
+            time = free[thread]
+            for earlier in self._needs[step]:
+                if threads[earlier] != thread and earlier > seen[thread]:
+                    time = max(time, done[earlier] + _HANDOVER_CYCLES) + _MISS_CYCLES
+                    seen[thread] = earlier
+            for source, cost in self._fetches[step]:
+                if source < len(threads) and threads[source] != thread:
+                    time += cost
+            free[thread] = time + self._cycles[step]
+            done.append(free[thread])
+        return max(free[0], free[1] + _HANDOVER_CYCLES)
 
-    for step in sorted(block, key=lambda step: -remaining[step]):
-        done[step], threads[step] = min((finish(step, thread), thread) for thread in (0, 1))
-        free[threads[step]] = done[step]
-    return threads, max(free[0], free[1] + _HANDOVER_CYCLES)
+    def first(self) -> list[int]:
+        """Each step goes where it would be done soonest (Topcuoglu, Hariri and Wu 2002)."""
+        threads: list[int] = []
+        done: list[float] = []
+        free = [0.0, _HANDOVER_CYCLES]
+
+        def finish(step: int, thread: int) -> float:
+            theirs = [done[x] + _HANDOVER_CYCLES for x in self._needs[step] if threads[x] != thread]
+            fetches = [cost for x, cost in self._fetches[step] if x < step and threads[x] != thread]
+            return max([free[thread], *theirs]) + sum(fetches) + self._cycles[step]
+
+        for step in range(len(self.steps)):
+            time, thread = min((finish(step, thread), thread) for thread in (0, 1))
+            threads.append(thread)
+            done.append(time)
+            free[thread] = time
+        return threads
+
+    def improved(self, threads: list[int]) -> list[int]:
+        """Moves connected steps across at random, and keeps what does no harm."""
+        rng, best = random.Random(0), self.cycles(threads)
+        for _ in range(_TRIES):
+            moved = [rng.randrange(len(threads))]
+            for _ in range(rng.choice([0, 2, 5, 12, 30])):
+                moved.append(rng.choice(self._neighbours[rng.choice(moved)] or moved))
+            changed = list(threads)
+            swaps = rng.random() < 0.3
+            for step in moved:
+                changed[step] = 1 - threads[step if swaps else moved[0]]
+            if (cycles := self.cycles(changed)) <= best:
+                threads, best = changed, cycles
+        return threads
 
 
 def _stretches(threads: dict[Step, int], needs: dict[Step, set[Step]]) -> list[list[Step]]:

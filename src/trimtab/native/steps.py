@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import TypeAlias
 
 from trimtab.native.values import Buffer, View
@@ -26,6 +27,12 @@ class Call:
         assert isinstance(self.views[0].source, Buffer)
         return frozenset([self.views[0].source])
 
+    def n_bytes_of(self, buffer: Buffer) -> int:
+        """About how much of it is touched."""
+        views = [view for view in self.views if view.source is buffer]
+        counts = (prod(n for n, s in zip(v.shape, v.strides, strict=True) if s) for v in views)
+        return 4 * max(counts, default=1)
+
 
 @dataclass(eq=False)
 class Nest:
@@ -42,6 +49,9 @@ class Nest:
     @cached_property
     def written(self) -> frozenset[Buffer]:
         return frozenset().union(*(step.written for block in self.blocks for step in block))
+
+    def n_bytes_of(self, buffer: Buffer) -> int:
+        return buffer.n_bytes
 
     @property
     def cycles(self) -> float:
@@ -80,8 +90,15 @@ class Stretch(Nest):
     after: int = 0
 
 
+@dataclass(eq=False)
 class Fork(Nest):
     """Two blocks of stretches, for two threads."""
+
+    together: float = 0
+
+    @property
+    def cycles(self) -> float:
+        return self.together
 
 
 Step: TypeAlias = Call | Nest

@@ -43,6 +43,8 @@ class Features:
         self.numbers = np.flatnonzero(categories == 0)
         self.hot_column = np.repeat(np.arange(len(categories)), categories)
         self.hot_value = np.concatenate([[], *map(np.arange, categories)]).astype(np.float32)
+        only = np.flatnonzero(categories).tolist()  # a single column needs no gathering
+        self._hot_source = slice(only[0], only[0] + 1) if len(only) == 1 else self.hot_column
         self.width = len(self.numbers) + len(self.hot_column)
         self.shapes = [image.shape for image in interface.observations.images]
         # A history adds channels.
@@ -55,7 +57,7 @@ class Features:
         if self.normalize and n:
             vector = ((vector - scaling[0, :n]) * scaling[1, :n]).clip(-CLIP, CLIP)
         if len(self.hot_column):
-            hot = frame.vector[:, self.hot_column] == self.hot_value
+            hot = frame.vector[:, self._hot_source] == self.hot_value
             vector = xp.concatenate([vector, hot], axis=1, dtype=np.float32)
         images = []
         for image, shape in zip(self.images_of(frame), self.images, strict=True):

@@ -24,7 +24,9 @@ class Tabular(CompiledEnv):
         self.starts = np.float32(original.initial_state_distrib)
         has_masks = hasattr(original, "action_mask")
         self.masks = (
-            np.array(list(map(original.action_mask, range(len(table))))) if has_masks else None
+            np.array([original.action_mask(s) for s in range(len(table))], bool)
+            if has_masks
+            else None
         )
 
     def reset(self, key: Array) -> Array:
