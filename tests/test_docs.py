@@ -101,7 +101,7 @@ def test_commands_that_do_not_run_here_are_valid(page):
             assert re.search(f"^{first}:", (ROOT / "Makefile").read_text(), re.MULTILINE), line
         elif program == "pip":
             project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-            extras = {*re.findall(r"\w+", "".join(re.findall(r"\[(.*?)\]", line)))}
+            extras = {*re.findall(r"\w+", "".join(re.findall(r"(?:\.|trimtab)\[(.*?)\]", line)))}
             assert extras <= project["optional-dependencies"].keys(), line
             assert not re.search(r"install \W?trimtab(?!\S* @)", line), "that name is not ours"
         else:
