@@ -7,23 +7,21 @@ render extras and stable-baselines3, and an idle machine.
 
 import argparse
 import json
-import os
 import shutil
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import chdir
 from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import version
-from itertools import count, cycle
 from pathlib import Path
 from subprocess import run
 from typing import NamedTuple
 
-from common import command, on_all_cores, print_machine, table, timed, train
+from common import command, print_machine, table, timed, train
+from limits import rate_on_all_cores
 
 import trimtab
 
@@ -191,25 +189,6 @@ CASES = [
     ("report", report_one, "car"),
     ("report", report_many, 32, 500_000),
 ]
-
-
-def bare_rate(name, seconds=1.0):
-    """Steps a second under random actions that were drawn beforehand."""
-    env = trimtab.make_env(name)
-    env.reset(seed=0)
-    actions, began = cycle([env.action_space.sample() for _ in range(256)]), time.perf_counter()
-    for steps in count(64, 64):
-        for _ in range(64):
-            _, _, terminated, truncated, _ = env.step(next(actions))
-            if terminated or truncated:
-                env.reset()
-        if (taken := time.perf_counter() - began) > seconds:
-            return steps / taken
-
-
-@cache
-def rate_on_all_cores(env):
-    return sum(on_all_cores(bare_rate, [env] * os.cpu_count()))
 
 
 def process(words):

@@ -21,7 +21,7 @@ class Contender:
         self.env, self.algo, self.settings = work["env"], work["algo"], work["settings"]
         self.rollout = self.settings["n_envs"] * self.settings.get("n_steps", 1)
         self.policy = work.get("policy")
-        self.threads = 1 if max(self.settings["net_arch"], default=512) < 256 else 2
+        self.threads = 1 if max(self.settings.get("net_arch", ()), default=512) < 256 else 2
 
     def rate(self):
         """A long run's extra steps over its extra time, so that start-up cancels out."""
@@ -65,22 +65,24 @@ class SB3(Contender):
 
         return trimtab.make_env(self.env)
 
-    def ready(self, steps):
+    def new_model(self):
         from stable_baselines3.common.env_util import make_vec_env
 
+        library, tanh, relu = self.library()
+        rest = dict(self.settings)
+        network = {"net_arch": rest.pop("net_arch")}
+        network["activation_fn"] = tanh if rest.pop("activation") == "tanh" else relu
+        rest.pop("eval_episodes", None)
+        if self.policy == "CnnPolicy":  # trimtab's actor and critic each have their own
+            network["share_features_extractor"] = False
+        envs = make_vec_env(self.build if self.policy else self.env, rest.pop("n_envs"))
+        return getattr(library, self.algo.upper())(
+            self.policy or "MlpPolicy", envs, policy_kwargs=network, **rest
+        )
+
+    def ready(self, steps):
         if self.model is None:
-            library, tanh, relu = self.library()
-            rest = dict(self.settings)
-            network = {"net_arch": rest.pop("net_arch")}
-            network["activation_fn"] = tanh if rest.pop("activation") == "tanh" else relu
-            rest.pop("eval_episodes", None)
-            if self.policy == "CnnPolicy":  # trimtab's actor and critic each have their own
-                network["share_features_extractor"] = False
-            envs = make_vec_env(self.build if self.policy else self.env, rest.pop("n_envs"))
-            self.model = getattr(library, self.algo.upper())(
-                self.policy or "MlpPolicy", envs, policy_kwargs=network, **rest
-            )
-            self.model.learn(600)
+            self.model = self.new_model().learn(600)
         return lambda: self.model.learn(steps)
 
 

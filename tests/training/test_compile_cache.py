@@ -22,5 +22,7 @@ def test_another_seed_budget_rate_or_environment_compiles_nothing(tmp_path):
         Path(f"world{size}.py").write_text(WORLD.format(size=size))
         words = "train", f"world{size}.py:World", "--steps", 2048 * size, *options
         assert cli(*words, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}).returncode == 0
-        programs.append({file.name for file in tmp_path.glob("trimtab/*/*") if "atime" not in file.name})
+        programs.append(
+            {file.name for file in tmp_path.glob("trimtab/*/*") if "atime" not in file.name}
+        )
     assert programs[0] == programs[1] != set()

@@ -1,6 +1,7 @@
 """What every algorithm is: pure functions over an explicit state."""
 
 import copy
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, lru_cache
@@ -21,8 +22,8 @@ from trimtab.nets.network import Network
 from trimtab.settings.schema import NetworkSettings, Settings
 
 N_SAMPLES = 128
-# Multiplications in a layer, for one batch. Above it XLA does as well, and can use every core.
-MOST_NATIVE_WORK = 2**25
+# Multiplications in a layer, for one batch. Above it XLA does as well, as it uses every core.
+MOST_NATIVE_WORK = max(2**24, 2**28 // (os.cpu_count() or 1))
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 

@@ -12,7 +12,7 @@ from trimtab.nets.scaling import features_of
 from trimtab.settings.schema import NetworkSettings, Settings
 
 # Round figures for a laptop and a modest card. benchmarks/gpu.py shows how well they choose.
-CPU_FLOPS, GPU_FLOPS = 1e11, 2e12
+CPU_FLOPS, GPU_FLOPS = 2e11, 2e12
 GPU_START_SECONDS = 10.0  # to open it, and to compile for it
 GRADIENT_STEP_SECONDS, ENV_STEP_SECONDS = 200e-6, 100e-6  # to launch a few dozen kernels
 ROUND_TRIP_SECONDS, BYTES_PER_SECOND = 500e-6, 1e10
