@@ -15,6 +15,7 @@ from trimtab.envs.pool import Pool
 
 _LATE_MASK = "has an action_mask that probing did not see. Train with --set action_masks=true"
 _BOOLS = (bool, np.bool_)
+_NUMBERS = (float, int, np.float32, np.int64)
 
 
 class Instances(Pool):
@@ -29,6 +30,7 @@ class Instances(Pool):
         super().__init__(interface, len(envs), limit)
         self._decode = interface.actions.decoder(self.now.action)
         self._plain = interface.observations.plain_shape
+        self._one_number = interface.observations.is_one_number
         self._steps = [env.step for env in envs]
         self._resets = [habits.resetter(env) for env in envs]
         self._mask_sources = list(map(habits.mask_source, envs))
@@ -64,9 +66,11 @@ class Instances(Pool):
                 observation, reward, terminated, truncated, info = result
                 if type(observation) is np.ndarray and observation.shape == plain:
                     values[index] = observation
+                elif isinstance(observation, _NUMBERS) and self._one_number:
+                    values[index, 0] = observation
                 else:
                     self._write(index, observation)
-                if not isinstance(reward, float):
+                if not isinstance(reward, _NUMBERS):
                     reward = habits.one_number(reward, "the reward")
                 rewards[index] = reward
                 if watcher:

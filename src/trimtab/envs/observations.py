@@ -91,9 +91,12 @@ class ObservationCodec:
             np.where(one_hot, self.counts - 1, np.inf).astype(np.float32) if one_hot.any() else None
         )
         # An array of this shape needs no conversion, which is the common and hot case.
-        plain = len(every) == 1 and self.fields and not every[0].path and not self._rescales
-        plain = plain and self.picks is None
+        as_given = not self._rescales and self.picks is None
+        plain = as_given and len(every) == 1 and self.fields and not every[0].path
         self.plain_shape = every[0].shape if plain and len(every[0].shape) == 1 else None
+        self.is_one_number = bool(plain and not every[0].shape)
+        places = zip(self.fields, map(slice, starts.tolist(), starts[1:].tolist()), strict=True)
+        self._places = list(places) if as_given else []
 
     def _refuse_extremes(self) -> None:
         features = int(np.maximum(self.categories, 1).sum())
@@ -135,7 +138,9 @@ class ObservationCodec:
 
     def write(self, observation: Any, values: Array, pixels: Array | None) -> None:
         """Encode an observation from Python into existing rows, checking every field."""
-        if self.fields:
+        for field, place in self._places:
+            values[place] = field.checked(observation).ravel()
+        if self.fields and not self._places:
             values[:] = self._values(np, [f.checked(observation) for f in self.fields], float)
         if pixels is not None:
             pictures = [self._picture(i.field, i.field.checked(observation)) for i in self.images]

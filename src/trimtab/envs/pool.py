@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -110,8 +111,9 @@ class Pool(ABC):
         return self._trail[len(self._trail) - (self._tick - self._began[index]) :]
 
     def actions_in(self, trail: list[bytes], index: int) -> Array:
-        batches = np.frombuffer(b"".join(trail), np.float32)
-        return batches.reshape(-1, *self.now.action.shape)[:, index]
+        row = self.now.action[index]
+        own = itemgetter(slice(index * row.nbytes, (index + 1) * row.nbytes))
+        return np.frombuffer(b"".join(map(own, trail)), np.float32).reshape(-1, len(row))
 
     def fault(self, index: int, error: BaseException, during: str) -> Fault:
         fault = Fault.of(error, during)
@@ -128,6 +130,10 @@ class Pool(ABC):
     def _write_mask(self, index: int, mask: Any, over: bool = False) -> None:
         assert self._masks is not None
         self.saw_mask |= mask is not None
+        is_flat = type(mask) is np.ndarray and mask.shape == self._masks.shape[1:]
+        if is_flat and not over and mask.dtype.kind in "biuf":
+            self._masks[index] = mask.astype(bool, copy=False)
+            return
         flags = 1 if mask is None else self.interface.actions.flat_mask(mask)
         # No action follows an episode's end, so an empty mask there is no fault.
         if over and mask is not None and not self.interface.actions.has_legal_action(flags):
