@@ -36,3 +36,19 @@ def test_work_on_slow_inputs_stays_off_the_fast_tape():
 def test_branching_on_contents_is_refused():
     with pytest.raises(TypeError, match="branch"):
         bool(Tape().input(np.ones(1)) > 0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 4, 40, 40), (3, 2, 3, 20, 21), (2, 5, 4, 12, 12)])
+def test_a_replay_on_large_pictures_equals_running_the_code(shape):
+    def scaled(planes, offset):
+        moved = planes.transpose(0, 3, 4, 1, 2).astype(np.float32)
+        return np.maximum(moved - offset, 0)[:, ::2].reshape(len(planes), -1)
+
+    rng, slow = np.random.default_rng(0), Tape()
+    planes, offset = np.zeros(shape, np.uint8), np.zeros(shape[2], np.float32)
+    fast = Tape(slower=slow)
+    result = scaled(fast.input(planes), slow.input(offset))
+    planes[...], offset[...] = rng.integers(256, size=shape), rng.uniform(0, 99, shape[2])
+    slow.replay()
+    fast.replay()
+    np.testing.assert_array_equal(result.value, scaled(planes, offset))

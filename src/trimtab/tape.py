@@ -13,7 +13,8 @@ import numpy as np
 from numpy._core.umath import clip as _clip  # type: ignore[attr-defined]
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_SMALL = 4096  # up to this many numbers, an operand is worth spreading to its result's shape
+_SMALL = 4096  # up to this many numbers, an operand is spread over the batch as well as the row
+_FEW = 16
 
 
 class Tape:
@@ -74,12 +75,10 @@ class Taped(NDArrayOperatorsMixin):
         if ufunc is np.vecmat and len(result) == 1:
             operation = partial(values[0][0].dot, values[1], result[0])
         else:
-            if ufunc.signature is None and result.size <= _SMALL:
+            if ufunc.signature is None:
                 dtypes = ufunc.resolve_dtypes((*map(_dtype, values), None))
-                values = [
-                    _spread(*pair, result.shape, tape)
-                    for pair in zip(args, dtypes[:-1], strict=True)
-                ]
+                pairs = zip(args, dtypes[:-1], strict=True)
+                values = [_spread(*pair, result.shape, tape) for pair in pairs]
             # A keyword doubles the cost of a call, but these two insist on it.
             by_name = ufunc in (np.maximum, np.minimum)
             operation = (
@@ -105,8 +104,8 @@ def record(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
 
 def _refilling(result: Any, function: Any, values: Any, options: Any) -> list[Callable[[], Any]]:
     """Operations that fill `result` again. The usual ones write straight into it."""
-    if function is np.ndarray.astype:
-        return [partial(result.__setitem__, ..., values[0])]
+    if function in (np.ndarray.astype, np.ndarray.reshape):
+        return _copying(result.reshape(values[0].shape), values[0])
     if function is np.ndarray.argmax:
         return [partial(function, *values, out=result, **options)]
     if function is np.concatenate and options.get("axis") == 1:
@@ -118,6 +117,17 @@ def _refilling(result: Any, function: Any, values: Any, options: Any) -> list[Ca
         return [partial(values[0].take, values[1][1], 1, result, "wrap")]
     again = partial(function, *values, **options)
     return [lambda: result.__setitem__(..., again())]
+
+
+def _copying(target: Any, source: Any) -> list[Callable[[], Any]]:
+    """NumPy's inner loop runs along the last axes. A few scattered channels go one at a time."""
+    if source.size > _SMALL:
+        n_short = np.sum(np.cumprod(source.shape[::-1]) <= _FEW)
+        pixel = source[(*[0] * (source.ndim - n_short), ...)]
+        if not pixel.flags.c_contiguous:
+            planes = [(..., *channel) for channel in np.ndindex(pixel.shape)]
+            return [partial(target.__setitem__, plane, source[plane]) for plane in planes]
+    return [partial(target.__setitem__, ..., source)]
 
 
 def _picks_columns(array: Any, index: Any) -> bool:
@@ -149,7 +159,7 @@ def _dtype(value: Any) -> Any:
 
 
 def _spread(arg: Any, dtype: Any, shape: tuple[int, ...], tape: Tape) -> Any:
-    """An operand in the result's shape, if that can be arranged off this tape."""
+    """An operand in the shape of the result or its rows, if that can be done off this tape."""
     value = _values(arg)
     if np.size(value) == np.prod(shape) and isinstance(value, np.ndarray):
         view = value.reshape(shape)
@@ -157,6 +167,8 @@ def _spread(arg: Any, dtype: Any, shape: tuple[int, ...], tape: Tape) -> Any:
             return view
     if isinstance(arg, Taped) and arg.tape is tape:
         return value
+    if np.prod(shape) > _SMALL:
+        shape = np.broadcast_shapes(np.shape(value), shape[1:])
     spread = np.empty(shape, dtype)
     spread[...] = value
     if isinstance(arg, Taped):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,7 @@ from trimtab.envs.interface import Frame, Interface
 from trimtab.envs.spaces import describe
 from trimtab.nets import heads, kernels
 from trimtab.nets.actor import Acting, Actor, Weights
+from trimtab.nets.layers import Conv
 from trimtab.nets.scaling import Features, Statistics
 
 RNG = np.random.default_rng(0)
@@ -123,19 +126,45 @@ def test_running_statistics_equal_those_of_all_the_data(sizes, unit):
     assert seen.reward_size() == pytest.approx(np.sqrt((everything[:, 0] ** 2).mean()))
 
 
-@pytest.mark.parametrize("stride", [(1, 1), (3, 2)])
-def test_the_convolution_has_the_usual_gradient(stride):
-    x, weight = (
-        np.float32(RNG.normal(size=(2, 11, 8, 3))),
-        np.float32(RNG.normal(size=(4, 3, 3, 5))),
-    )
+def slow_convolution(x, weight, bias, stride, slope):
+    """The result, and the gradients that `slope` on it gives, one place at a time."""
+    y, for_x, for_weight = np.zeros(slope.shape), np.zeros(x.shape), np.zeros(weight.shape)
+    for n, row, column in np.ndindex(slope.shape[:3]):
+        top, left = row * stride[0], column * stride[1]
+        window = np.s_[n, top : top + weight.shape[0], left : left + weight.shape[1]]
+        y[n, row, column] = np.maximum(np.tensordot(x[window], weight, 3) + bias, 0)
+        passed = slope[n, row, column] * (y[n, row, column] > 0)
+        for_x[window] += weight @ passed
+        for_weight += x[window][..., None] * passed
+    return y, for_x, for_weight, (slope * (y > 0)).sum(axis=(0, 1, 2))
 
-    def plain(x, weight, stride):
-        order = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(x, weight, stride, "VALID", dimension_numbers=order)
 
-    def gradient(convolve):
-        return jax.grad(lambda *a: jnp.sin(convolve(*a, stride)).sum(), (0, 1))(x, weight)
+@pytest.mark.parametrize(
+    ("way", "batch", "kernel", "stride"),
+    [
+        ("whole", 2, (4, 3), (3, 2)),
+        ("whole", 1, (3, 3), (1, 1)),
+        ("chunks", 5, (4, 3), (3, 2)),
+        ("chunks", 4, (8, 8), (4, 4)),
+        ("chunks", 1, (1, 3), (2, 2)),
+        ("gpu", 2, (4, 3), (3, 2)),
+    ],
+)
+def test_convolutions_equal_the_sums_written_out(monkeypatch, way, batch, kernel, stride):
+    if way == "chunks":
+        monkeypatch.setattr(kernels, "_AT_ONCE", 1)
+    if way == "gpu":
+        monkeypatch.setattr(kernels.devices, "current", lambda: SimpleNamespace(platform="gpu"))
+    layer, rng = Conv(3, 5, kernel, stride), np.random.default_rng(0)
+    shapes = (batch, 14, 13, 3), layer.weight_shape, 5, (batch, *layer.output_size(14, 13), 5)
+    x, weight, bias, slope = (np.float32(rng.normal(size=shape)) for shape in shapes)
 
-    for got, expected in zip(gradient(kernels.convolve), gradient(plain), strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-4)
+    @jax.jit
+    def ours(*args):
+        y, gradient = jax.vjp(lambda x, weight, bias: layer(weight, bias, x), *args)
+        return y, *gradient(slope)
+
+    expected = slow_convolution(x, weight, bias, stride, slope)
+    np.testing.assert_allclose(layer(weight, bias, x), expected[0], atol=1e-4)
+    for got, wanted in zip(ours(x, weight, bias), expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-4)

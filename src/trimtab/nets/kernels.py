@@ -1,14 +1,17 @@
 """The JAX side of the layers that NumPy and JAX spell differently."""
 
-from functools import partial
+from math import prod
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from trimtab.arrays import Array
+from trimtab import devices
+from trimtab.arrays import Array, Tree
 
 Pair = tuple[int, int]
+_AT_ONCE = 600_000  # so many numbers of patches stay in the processor's caches
 _barrier: Any = jax.lax.optimization_barrier
 
 
@@ -45,36 +48,71 @@ def _product_gradient(saved: tuple[Array, Array], slope: Array) -> tuple[Array, 
 product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _product_gradient)
 
 
-def _convolution(x: Array, weight: Array, stride: Pair, padding: Any, **dilation: Any) -> Array:
+def convolve(x: Array, weight: Array, bias: Array, stride: Pair, places: Pair) -> Array:
+    """An unpadded convolution and ReLU. `places` is the result's height and width."""
+    if devices.current().platform != "cpu":
+        return _convolution(x, weight, bias, stride)
+    matrix = weight.reshape(-1, len(bias))
+    if len(x) * prod(places) * len(matrix) > _AT_ONCE:
+        return _chunked_convolution(x, weight, bias, stride)
+    patches = _patches(x, weight.shape[:2], stride, places)
+    return relu(product(patches, matrix) + bias).reshape(len(x), *places, -1)
+
+
+def _convolution(x: Array, weight: Array, bias: Array, stride: Pair) -> Array:
     order = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(
-        x, weight, stride, padding, dimension_numbers=order, **dilation
-    )
+    y = jax.lax.conv_general_dilated(x, weight, stride, "VALID", dimension_numbers=order)
+    return relu(y + bias)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def convolve(x: Array, weight: Array, stride: Pair) -> Array:
-    return _convolution(x, weight, stride, "VALID")
+def _convolution_saving(x: Array, weight: Array, bias: Array, stride: Pair) -> Tree:
+    y = _convolution(x, weight, bias, stride)
+    return y, (x, weight, y)
 
 
-def _convolve_gradient(
-    stride: Pair, saved: tuple[Array, Array], slope: Array
-) -> tuple[Array, Array]:
-    """The usual gradient, as convolutions in the one axis order that XLA has a CPU kernel for.
+def _convolution_gradient(stride: Pair, saved: Tree, slope: Array) -> tuple[Array, Array, Array]:
+    """That of a dense layer on the patches of a few images at a time. XLA's own is very slow."""
+    x, weight, y = saved
+    places, outputs = y.shape[1:3], y.shape[3]
+    turned = _barrier(weight.reshape(-1, outputs).T)
+    # XLA's code for a chunk of one image is half as fast.
+    n_chunks = -(-len(x) // max(_AT_ONCE // (prod(places) * turned.shape[1]), 2))
+    size = -(-len(x) // n_chunks)
 
-    XLA reorders others itself, but not inside a loop, where they run about 30 times slower.
-    """
-    x, weight = saved
-    tall, wide = weight.shape[:2]
-    reached = [(n - 1) * step + 1 for n, step in zip(slope.shape[1:3], stride, strict=True)]
-    padding = [(k - 1, n - r) for k, n, r in zip((tall, wide), x.shape[1:3], reached, strict=True)]
-    turned = _barrier(weight[::-1, ::-1].swapaxes(2, 3))
-    for_x = _convolution(slope, turned, (1, 1), padding, lhs_dilation=stride)
-    # Summing over the batch is a convolution in which it takes the channels' place.
-    used = x[:, : reached[0] + tall - 1, : reached[1] + wide - 1]
-    by_channel, by_place = _barrier(used.swapaxes(0, 3)), _barrier(slope.transpose(1, 2, 0, 3))
-    for_weight = _barrier(_convolution(by_channel, by_place, (1, 1), "VALID", rhs_dilation=stride))
-    return for_x, for_weight.transpose(1, 2, 0, 3)
+    def add(sums: Tree, end: Array) -> Tree:
+        for_x, for_weight, for_bias = sums
+        # A chunk that would begin before the batch is moved up, and leaves out what it then shares.
+        start = jnp.maximum(end - size, 0)
+        images, out, slopes = (jax.lax.dynamic_slice_in_dim(a, start, size) for a in (x, y, slope))
+        own = start + np.arange(size).reshape(-1, 1, 1, 1) < end
+        rows = _barrier(jnp.where(own & (out > 0), slopes, 0).reshape(-1, outputs))
+        patches, put_back = jax.vjp(lambda x: _patches(x, weight.shape[:2], stride, places), images)
+        columns, (for_images,) = _barrier(rows.T), put_back(_barrier(rows @ turned))
+        return (
+            jax.lax.dynamic_update_slice_in_dim(for_x, for_images, start, 0),
+            for_weight + _barrier(columns @ _barrier(patches)),
+            for_bias + columns @ jnp.ones(len(rows), rows.dtype),
+        ), None
+
+    zeros = jnp.zeros_like(x), jnp.zeros_like(turned), jnp.zeros(outputs, y.dtype)
+    ends = np.arange(len(x), 0, -size)[::-1]
+    (for_x, for_weight, for_bias), _ = jax.lax.scan(add, zeros, ends)
+    return for_x, for_weight.T.reshape(weight.shape), for_bias
 
 
-convolve.defvjp(lambda x, w, stride: (convolve(x, w, stride), (x, w)), _convolve_gradient)
+_chunked_convolution = jax.custom_vjp(_convolution, nondiff_argnums=(3,))
+_chunked_convolution.defvjp(_convolution_saving, _convolution_gradient)
+
+
+def _patches(x: Array, kernel: Pair, stride: Pair, places: Pair) -> Array:
+    """A row for each place of the kernel, copied in runs as wide as the stride."""
+    (tall, wide), (down, across), (rows, columns) = kernel, stride, places
+    n, height, width, channels = x.shape
+    x = jnp.pad(x, [(0, 0), (0, -height % down), (0, -width % across), (0, 0)])
+    blocks = x.reshape(n, -(-height // down), down, -1, across * channels)
+    runs = [
+        blocks[:, top : top + rows, line, left : left + columns, : (wide - start) * channels]
+        for top, line in (divmod(i, down) for i in range(tall))
+        for left, start in enumerate(range(0, wide, across))
+    ]
+    return jnp.concatenate(runs, axis=-1).reshape(n * rows * columns, -1)

@@ -71,7 +71,7 @@ class Conv:
         if not on_host(x):
             from trimtab.nets.kernels import convolve
 
-            return activate("relu", convolve(x, weight, self.stride) + bias)
+            return convolve(x, weight, bias, self.stride, self.output_size(*x.shape[1:3]))
         windows = np.lib.stride_tricks.sliding_window_view(x, self.kernel, axis=(1, 2))
         windows = windows[:, :: self.stride[0], :: self.stride[1]].transpose(0, 1, 2, 4, 5, 3)
         patches = windows.reshape(len(x), -1, weight.size // self.outputs)
