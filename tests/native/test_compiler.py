@@ -1,7 +1,10 @@
 """Each compiled function must give what XLA gives."""
 
+import os
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import jax.numpy as jnp
@@ -214,3 +217,67 @@ def test_a_known_function_is_traced_once_unless_its_file_is_damaged():
     for file in Path("cache").iterdir():
         file.write_bytes(file.read_bytes()[:-9] + bytes(9))
     assert call() == 8 and len(traces) == 2
+
+
+def test_an_array_that_is_also_given_to_be_read_is_not_changed():
+    flip = program(lambda x, y: (x + y[::-1],), donated=0)
+    (own,) = flip(np.arange(100.0), np.zeros(100))
+    assert (flip(own, own)[0] == 99).all() and own.tolist() == list(range(100))
+
+
+def test_loops_are_compiled_though_the_user_has_turned_jit_off():
+    with jax.disable_jit():
+        assert program(lambda n: lax.fori_loop(0, n, lambda i, x: x + i, 0))(5) == 10
+
+
+def test_keys_of_another_generator_are_left_to_xla():
+    def draw(data):
+        return jax.random.bits(jax.random.wrap_key_data(data, impl="rbg"), (3,))
+
+    assert program(draw, fallback=lambda: draw).built(np.arange(4, dtype=np.uint32)) is None
+
+
+@pytest.mark.parametrize("wrong", [np.zeros(3, "f"), np.zeros(4), np.zeros(8, "f")[::2]])
+def test_machine_code_refuses_arrays_that_it_was_not_made_for(wrong):
+    built, right = program(lambda x: (x + 1,), donated=0).built(np.zeros(4)), np.zeros(4, "f")
+    machine.in_turn(built, [[right], [right]])()
+    assert right.tolist() == [2] * 4
+    with pytest.raises(ValueError, match="compiled for"):
+        machine.in_turn(built, [[right], [wrong]])
+
+
+@pytest.mark.parametrize(
+    "part, error", [("_llvm", ImportError), ("_llvm", OSError), ("check_jit_execution", OSError)]
+)
+def test_without_llvm_or_executable_memory_all_goes_to_xla(part, error, monkeypatch):
+    monkeypatch.setattr(
+        machine if part == "_llvm" else machine._llvm(), part, Mock(side_effect=error)
+    )
+    assert machine.processor.__wrapped__() is None
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_has_a_second_thread_of_its_own():
+    assert helper.meanwhile(int).result() == 0
+    if not (child := os.fork()):
+        try:
+            os._exit(helper.meanwhile(int).result(timeout=20))
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_program_runs_alone_once_no_thread_can_be_had(monkeypatch):
+    shared, pair = program(two_chains, donated=0), (normal(64, 64), normal(64, 64, seed=1))
+    monkeypatch.setattr(helper, "_helper", helper._Helper())
+    helper._helper.thread.shutdown()  # as Python does when the main thread ends
+    np.testing.assert_allclose(shared(pair), two_chains(pair), atol=1e-4)
+
+
+def test_a_large_arena_is_given_back():
+    spread, x = program(lambda x: jnp.outer(x, x).cumsum(0).max()), np.ones(3000)
+    assert spread.built(x).arena_bytes > 35e6
+    tracemalloc.start()
+    result, (held, _) = spread(x), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert result == 3000 and held < 1e6

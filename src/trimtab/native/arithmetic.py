@@ -87,6 +87,8 @@ def _shifted(instruction: str, x: Lanes, by: Lanes) -> Lanes:
 
 
 def _converted(x: Lanes, dtype: DType) -> Lanes:
+    if dtype == x.dtype:
+        return x
     if dtype == BOOL:
         return x.compared("ne", 0)
     if dtype == FLOAT:
@@ -120,11 +122,8 @@ def _abs(x: Lanes) -> Lanes:
 
 
 def _intrinsic(name: str) -> Callable[..., Lanes]:
-    return lambda x, *others: x.intrinsic(name, *(_like_first(x, y) for y in others))
-
-
-def _like_first(x: Lanes, y: Lanes) -> Lanes:
-    return y if y.dtype == x.dtype else _converted(y, x.dtype)
+    """Of floats, though an exponent may be given as an integer."""
+    return lambda x, *others: x.intrinsic(name, *(_converted(y, FLOAT) for y in others))
 
 
 def _comparison(relation: str) -> Callable[..., Lanes]:

@@ -4,6 +4,7 @@ Its `run` takes a table of pointers: the arena, the mailbox, and then each array
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from importlib.resources import files
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from trimtab.native import memory
 from trimtab.native.code import BOOL, Code
 from trimtab.native.kernels import SMALL
-from trimtab.native.steps import Call, Fork, Nest, Repeat, Step, Stretch, Switch, While
+from trimtab.native.steps import Call, Fork, Repeat, Step, Stretch, Switch, While
 from trimtab.native.values import Buffer, View
 
 FIRST_SLOT = 2
+_RUNTIME = files(__package__).joinpath("runtime.ll").read_text()
 
 
 class Module:
@@ -24,7 +26,7 @@ class Module:
         self._declarations: set[str] = set()
         self._functions: list[_Function] = []
         self.forks = False
-        self.function(block)
+        self.function(block)  # the first is the entry: see runtime.ll
         users = Counter(buffer for function in self._functions for buffer in function.buffers)
         # LLVM keeps what is small, and known to one function alone, in registers.
         wanted = {
@@ -35,10 +37,9 @@ class Module:
 
     def text(self) -> str:
         functions = [function.definition(self._places) for function in self._functions]
-        runtime = files(__package__).joinpath("runtime.ll").read_text()
-        return "\n".join([runtime, *sorted(self._declarations), *self._definitions, *functions])
+        return "\n".join([_RUNTIME, *sorted(self._declarations), *self._definitions, *functions])
 
-    def function(self, block: list[Step] = []) -> "_Function":  # noqa: B006
+    def function(self, block: Sequence[Step] = ()) -> "_Function":
         function = _Function(self, f"@f{len(self._functions)}")
         self._functions.append(function)
         function.block(block)
@@ -91,7 +92,7 @@ class _Function(Code):
         index = index.where(index > 0, 0)
         return self.let(f"zext {index.where(index < most, most)} to i64")
 
-    def block(self, steps: list[Step]) -> None:
+    def block(self, steps: Sequence[Step]) -> None:
         for step in steps:
             match step:
                 case Call():
@@ -115,11 +116,11 @@ class _Function(Code):
                         for _ in self.only_if(self.let(f"icmp eq i64 {index}, {case}")):
                             self.block(branch)
                 case _:
+                    assert isinstance(step, Fork)
                     self._fork(step)
 
-    def _fork(self, fork: Nest) -> None:
+    def _fork(self, fork: Fork) -> None:
         """Offers the second thread's stretches to the helper, or runs them as they are needed."""
-        assert isinstance(fork, Fork)
         self._module.forks = True
         ours, theirs = (
             [

@@ -37,6 +37,12 @@ def _pad(x: Array, filler: Array, *, padding_config: Any) -> Array:
     return x
 
 
+def _tile(x: Array, *, reps: Shape) -> Array:
+    spread = [n for pair in zip(reps, x.shape, strict=True) for n in pair]
+    whole = lax.broadcast_in_dim(x, spread, range(1, len(spread), 2))
+    return whole.reshape(np.multiply(reps, x.shape))
+
+
 def _random_bits(keys: Array, *, bit_width: int, shape: Shape, **options: Any) -> Array:
     if options.get("num_streams", 1) != 1:
         raise Unsupported("several streams of random bits")
@@ -120,6 +126,7 @@ EXPANSIONS: dict[str, Callable[..., Array]] = {
     "argmin": partial(_first_extreme, jnp.min),
     "cumsum": _cumsum,
     "pad": _pad,
+    "tile": _tile,
     "random_bits": _random_bits,
     "gather": _gather,
     "scatter": _set,

@@ -53,6 +53,8 @@ class Graph:
 
 def var_like(aval: Any) -> Var:
     if jax.numpy.issubdtype(aval.dtype, jax.dtypes.prng_key):
+        if str(aval.dtype) != "key<fry>":
+            raise Unsupported(f"random keys of type {aval.dtype}")
         return Var((*aval.shape, 2), np.dtype(np.uint32))
     if aval.dtype not in TYPES:
         raise Unsupported(f"numbers of type {aval.dtype}")

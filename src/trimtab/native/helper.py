@@ -1,12 +1,16 @@
 """The process's second thread. It takes calls from Python, and a share of compiled programs."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from math import inf
 from threading import Event, Lock
 from time import perf_counter
 from typing import Any, TypeVar
 
+from trimtab.arrays import Array
 from trimtab.native.machine import Loaded, blank_mailbox
 
 Result = TypeVar("Result")
@@ -14,15 +18,33 @@ Result = TypeVar("Result")
 _PATIENCE = 20_000  # looks for work, which take about half a millisecond
 _TRIAL_SECONDS = 0.003
 _GO_HOME = 3 * 16  # see runtime.ll
-_thread = ThreadPoolExecutor(1, "trimtab")
-_alone, _in_use = Event(), Lock()
+_alone = Event()
 
 
-_mailbox = blank_mailbox()
-_address = _mailbox.ctypes.data
-_latest: Future[Any] = Future()
-_latest.set_result(None)
-_serving = [_latest]
+class _Helper:
+    def __init__(self) -> None:
+        self.thread, self.in_use = ThreadPoolExecutor(1, "trimtab"), Lock()
+        self.mailbox = blank_mailbox()
+        self._address = self.mailbox.ctypes.data
+        self._serving: Future[None] | None = None
+
+    def share(self, program: Loaded, table: Array, address: int) -> None:
+        """The table's own mailbox is one that no helper looks into."""
+        if self.mailbox[_GO_HOME] or not self._serving or self._serving.done():
+            self.mailbox[_GO_HOME] = 0
+            with suppress(RuntimeError):  # no thread can be had, as when the main one has ended
+                self._serving = self.thread.submit(program.serve, self._address, _PATIENCE)
+        own = table[1]
+        try:
+            table[1] = self._address
+            program.run(address)
+        finally:
+            table[1] = own
+
+
+_helper = _Helper()
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=partial(_Helper.__init__, _helper))
 
 
 def keep_to_one_thread() -> None:
@@ -33,8 +55,8 @@ def keep_to_one_thread() -> None:
 def meanwhile(function: Callable[..., Result], *args: Any) -> Future[Result]:
     """Call on the second thread. Calls run in the order in which they were made."""
     if not _alone.is_set():
-        _mailbox[_GO_HOME] = 1
-        return _thread.submit(function, *args)
+        _helper.mailbox[_GO_HOME] = 1
+        return _helper.thread.submit(function, *args)
     done: Future[Result] = Future()
     done.set_result(function(*args))
     return done
@@ -48,7 +70,7 @@ class Sharing:
     """
 
     def __init__(self, program: Loaded) -> None:
-        self._program = program
+        self._program, self._has_cores = program, len(os.sched_getaffinity(0)) > 1
         self._helped, self._on_trial = True, False
         self._before = inf  # the seconds for a call, in the spell before this one
         self._begin(_TRIAL_SECONDS)
@@ -56,13 +78,13 @@ class Sharing:
     def _begin(self, seconds: float) -> None:
         self._spell, self._seconds, self._calls = seconds, 0.0, 0
 
-    def run(self, table: Any, address: int) -> None:
-        began = perf_counter()
-        if self._helped and not _alone.is_set() and _in_use.acquire(blocking=False):
+    def run(self, table: Array, address: int) -> None:
+        began, wants_help = perf_counter(), self._helped and self._has_cores and not _alone.is_set()
+        if wants_help and _helper.in_use.acquire(blocking=False):
             try:
-                self._run_with_help(table, address)
+                _helper.share(self._program, table, address)
             finally:
-                _in_use.release()
+                _helper.in_use.release()
         else:
             self._program.run(address)
         self._seconds += perf_counter() - began
@@ -76,14 +98,3 @@ class Sharing:
         lost = self._seconds - self._calls * self._before  # by a trial, which may cost a hundredth
         self._begin(max(10 * self._seconds, 100 * lost) if self._on_trial else _TRIAL_SECONDS)
         self._on_trial, self._before = not self._on_trial, each
-
-    def _run_with_help(self, table: Any, address: int) -> None:
-        """The table's own mailbox is one that no helper looks into."""
-        if _mailbox[_GO_HOME] or _serving[0].done():
-            _mailbox[_GO_HOME] = 0
-            _serving[0] = _thread.submit(self._program.serve, _address, _PATIENCE)
-        own, table[1] = table[1], _address
-        try:
-            self._program.run(address)
-        finally:
-            table[1] = own

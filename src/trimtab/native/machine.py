@@ -15,6 +15,7 @@ from trimtab.native.values import DType, Shape
 class Processor(NamedTuple):
     name: str
     features: str
+    llvm: tuple[int, ...] = ()  # the version that compiles for it
 
     @property
     def registers(self) -> int:
@@ -28,6 +29,7 @@ class Built(NamedTuple):
     arena_bytes: int
     forks: bool
     constants: list[Array]
+    inputs: list[tuple[Shape, DType]]
     outputs: list[tuple[Shape, DType]]  # without those that replace inputs
     skeleton: Tree  # of the results, with a 0 for each array
 
@@ -58,18 +60,25 @@ def _llvm() -> Any:
 
 @cache
 def processor() -> Processor | None:
-    """None where this compiler is untested."""
+    """None where this compiler is untested, or cannot work."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return None
-    features = _llvm().get_host_cpu_features()
+    try:
+        llvm = _llvm()
+        llvm.check_jit_execution()  # SELinux and systemd can forbid executable memory
+        features = llvm.get_host_cpu_features()
+    except (ImportError, OSError, RuntimeError):
+        return None
     if not (features["avx2"] and features["fma"]):
         return None
-    return Processor(_llvm().get_host_cpu_name(), features.flatten())
+    return Processor(llvm.get_host_cpu_name(), features.flatten(), llvm.llvm_version_info)
 
 
 def _target(chip: Processor) -> Any:
     target = _llvm().Target.from_default_triple()
-    return target.create_target_machine(*chip, opt=1, reloc="pic", codemodel="small", jit=True)
+    return target.create_target_machine(
+        chip.name, chip.features, opt=1, reloc="pic", codemodel="small", jit=True
+    )
 
 
 def object_code(text: str, chip: Processor) -> bytes:
@@ -102,12 +111,15 @@ def load(code: bytes, chip: Processor) -> Loaded:
 
 def in_turn(built: Built, calls: Sequence[Sequence[Array]]) -> Callable[[], None]:
     """Runs a program that only changes its arguments, once on each sequence of arrays."""
+    for own in calls:  # machine code would read and write past the end of a wrong one
+        given = [(array.shape, array.dtype) for array in own if array.flags.c_contiguous]
+        if given != built.inputs or built.outputs:
+            raise ValueError(f"The program was compiled for {built.inputs}, and not for {given}.")
     scratch = built.scratch()
     arrays = [(*scratch, *own, *built.constants) for own in calls]
     tables = np.array([[array.ctypes.data for array in each] for each in arrays], np.uint64)
     sizes = map(ctypes.c_int64, tables.shape[::-1])
-    run = partial(
-        load(built.code, built.chip).run_each, ctypes.c_void_p(tables.ctypes.data), *sizes
-    )
-    vars(run)["alive"] = arrays, tables
+    loaded = load(built.code, built.chip)
+    run = partial(loaded.run_each, ctypes.c_void_p(tables.ctypes.data), *sizes)
+    vars(run)["alive"] = arrays, tables, loaded
     return run

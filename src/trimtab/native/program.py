@@ -11,9 +11,10 @@ import jax
 import numpy as np
 
 from trimtab.arrays import Array, Tree, zeros_in_line
-from trimtab.native import building, helper, machine
+from trimtab.native import building, cache, helper, machine
 from trimtab.native.values import Unsupported
 
+MOST_KEPT_BYTES = 32_000_000  # programs outlive their runs, and a large arena should not
 _changeable: WeakValueDictionary[int, Array] = WeakValueDictionary()
 
 
@@ -24,8 +25,8 @@ def changeable_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     return array
 
 
-def _donated(array: Array) -> Array:
-    if _changeable.get(id(array)) is array:
+def _donated(array: Array, is_given_once: bool) -> Array:
+    if is_given_once and _changeable.get(id(array)) is array:
         return array
     copy = changeable_zeros(array.shape, array.dtype)
     copy[...] = array
@@ -83,7 +84,7 @@ class Program:
             replaced = range(*(len(jax.tree.leaves(args[:n])) for n in (donated, donated + 1)))
         build = partial(building.build, self._function, args, replaced, self._chip, self._folder)
         key = self._identity, signature, self._chip, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
-        built = building.kept(self._folder, key, build) if self._identity else build()
+        built = cache.kept(self._folder, key, build) if self._identity else build()
         loaded = machine.load(built.code, self._chip)
         results = jax.tree.structure(built.skeleton)
         return _Ready(built, loaded, helper.Sharing(loaded), replaced, results, local())
@@ -94,18 +95,23 @@ class Program:
         return ready.built if isinstance(ready, _Ready) else None
 
     def bound(self, *args: Any) -> Callable[[], Tree]:
-        """A call on these very arrays, for this thread to repeat as their contents change."""
+        """A call on these very arrays, for this thread to repeat as their contents change.
+
+        Those that change must be contiguous and of 32 bits, since any other is copied here.
+        """
         ready, arrays = self.prepare(*args)
         if not isinstance(ready, _Ready):
             return repeatable(ready, self._donated, args)
         built, loaded, sharing, replaced, tree, scratch = ready
-        if not hasattr(scratch, "arrays"):
-            scratch.arrays = built.scratch()
+        own = getattr(scratch, "arrays", None) or built.scratch()
+        if built.arena_bytes <= MOST_KEPT_BYTES:
+            scratch.arrays = own
+        given = list(map(id, arrays))
         for index in replaced:
-            arrays[index] = _donated(arrays[index])
+            arrays[index] = _donated(arrays[index], given.count(given[index]) == 1)
         made = [np.empty(*output) for output in built.outputs]
         results = tree.unflatten([arrays[index] for index in replaced] + made)
-        arrays = [*scratch.arrays, *arrays, *made, *built.constants]
+        arrays = [*own, *arrays, *made, *built.constants]
         table = np.array([array.ctypes.data for array in arrays], np.uint64)
         run = partial(sharing.run, table) if built.forks else loaded.run
 

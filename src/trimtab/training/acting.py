@@ -32,18 +32,21 @@ class InMachineCode:
 
     def __init__(self, built: machine.Built, now: Columns, like: Weights, noise: Array) -> None:
         self._weights = [zeros_in_line(part.shape, np.float32) for part in like]
-        self._explore, self._finite = np.zeros((), np.float32), np.ones(1, bool)
-        self._ticks = np.zeros((len(now.action), 1), np.int32)
+        self._explore, self._finite = np.zeros((), np.float32), np.ones((), bool)
+        self._ticks = np.zeros(len(now.action), np.int32)
         self._noise, self._action = np.zeros_like(noise.swapaxes(0, 1), order="C"), now.action
-        rows = zip(now.action, self._ticks, now.frame.vector, self._noise, strict=True)
-        shared = self._finite, *self._weights, self._explore
-        self._run = machine.in_turn(built, [(a, tick, *shared, *rest) for a, tick, *rest in rows])
+        shared, own = (self._finite, *self._weights, self._explore), (now.frame.vector, self._noise)
+        calls = [
+            (action, self._ticks[row, ...], *shared, *(x[row, ...] for x in own))
+            for row, action in enumerate(now.action)
+        ]
+        self._run = machine.in_turn(built, calls)
 
     def actions(self, weights: Weights, noise: Array, explore: float) -> Iterator[Array]:
         self._weights[0][...], self._weights[1][...] = weights
         self._noise[...], self._explore[...] = noise.swapaxes(0, 1), explore
         self._ticks[...] = 0
-        run, finite = self._run, self._finite.data
+        run, finite = self._run, self._finite.reshape(1).data
         for _ in range(len(noise)):
             run()
             if not finite[0]:
