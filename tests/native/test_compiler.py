@@ -132,48 +132,6 @@ def test_random_numbers_are_jaxs():
     same(draws, np.arange(10, dtype=np.uint32).reshape(5, 2) * np.uint32(987654321))
 
 
-MOVES = [
-    lambda a, b, i: a + b,
-    lambda a, b, i: jnp.tanh(a * b),
-    lambda a, b, i: a,
-    lambda a, b, i: a.T,
-    lambda a, b, i: a[::-1],
-    lambda a, b, i: jnp.roll(a, 1, axis=1),
-    lambda a, b, i: jnp.sin(a @ b / len(a)),
-    lambda a, b, i: a - b.mean(axis=0),
-    lambda a, b, i: a.T.reshape(-1)[::-1].reshape(a.shape),
-    lambda a, b, i: a.at[i % 3].set(a[(i + 1) % 3] + b[0]),
-    lambda a, b, i: jnp.broadcast_to(a[i % 3], a.shape),
-    lambda a, b, i: lax.dynamic_update_slice(a, a[:2, :2], (i % 2, 1)),
-    lambda a, b, i: lax.cond(i % 2 == 0, lambda: a, lambda: b * 0.5),
-    lambda a, b, i: lax.scan(lambda c, row: (0.5 * c + row, c), b[0], a, reverse=True)[1],
-    lambda a, b, i: lax.fori_loop(0, i % 3, lambda _, c: (c[1], 0.5 * c[0] + a), (a, b))[1],
-]
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_random_loops_whose_arrays_alias_one_another(seed):
-    """What is changed in place, or on another thread, must never be what is still needed."""
-    rng = np.random.default_rng(seed)
-    plan, kept = rng.integers(1000, size=(8, 3)), rng.integers(1000, size=3)
-
-    def body(i, arrays):
-        arrays = list(arrays)
-        for move, *picks in plan:
-            arrays.append(MOVES[move % len(MOVES)](*(arrays[k % len(arrays)] for k in picks), i))
-        return tuple(arrays[-1 - k % 8] for k in kept)
-
-    def run(arrays, count):
-        return lax.fori_loop(0, count, body, body(count, arrays)), arrays[0] * 2
-
-    side = (3, 20, 70)[seed % 3]
-    arrays = tuple(normal(side, side, seed=k) for k in range(3))
-    ours, theirs = program(run, donated=0)(arrays, 3), jax.jit(run)(arrays, 3)
-    for a, b in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
-        np.testing.assert_allclose(a, b, 1e-3, 1e-3)
-    np.testing.assert_array_equal(arrays[0], normal(side, side))  # it was not the program's own
-
-
 def two_chains(pair):
     def step(_, pair):
         a, b = (jnp.tanh(jnp.tanh(x @ x / 64) @ x) for x in pair)
@@ -194,7 +152,8 @@ def test_help_from_a_second_thread_changes_no_bit(monkeypatch):
 
 def test_a_donated_result_is_changed_in_place_from_then_on():
     count = program(lambda x: (x + 1,), donated=0)
-    (first,) = count(np.zeros(3))
+    (first,) = count(given := np.zeros(3, np.float32))
+    assert not given.any()  # it was not the program's own
     assert count(first)[0] is first and first.tolist() == [2, 2, 2]
 
 

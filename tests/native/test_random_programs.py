@@ -1,7 +1,8 @@
 """Random programs of small whole numbers, which must give exactly what XLA gives.
 
 Their steps go to threads at random, and every array lies against a page that cannot be touched.
-For a longer hunt, call `check` with more seeds.
+For a longer hunt, call `check` with more seeds. XLA itself errs on about one in 300, where an array
+is updated from an overlapping part of itself: `jax.disable_jit` settles who is right.
 """
 
 import ctypes
@@ -129,7 +130,7 @@ class Writer:
         seed, outer = self.rng.random(), self.pool[-2:]
 
         def body(*given):
-            inner = Writer(seed, [*outer, *given], self.depth + 1).grown(4)
+            inner = Writer(seed, [*outer, *map(jnp.asarray, given)], self.depth + 1).grown(4)
             return [inner.like(x) for x in likes]
 
         return body
@@ -202,6 +203,6 @@ def check(seed):
             np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [*range(24), 476])  # the last aborts LLVM's NewGVN pass
 def test_a_random_program(seed):
     check(seed)

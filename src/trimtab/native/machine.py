@@ -87,8 +87,9 @@ def object_code(text: str, chip: Processor) -> bytes:
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     # The kernels are vectorised as written, so LLVM's long pipeline would only take time.
+    # NewGVN gains under 1% here, and an assertion within it can end the process.
     passes = llvm.create_new_module_pass_manager()
-    for name in ("always_inliner", "sroa", "instruction_combine", "simplify_cfg", "new_gvn"):
+    for name in ("always_inliner", "sroa", "instruction_combine", "simplify_cfg"):
         getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
     return target.emit_object(module)  # type: ignore[no-any-return]
