@@ -12,6 +12,7 @@ from trimtab.arrays import Array, Tree
 
 Pair = tuple[int, int]
 _AT_ONCE = 600_000  # so many numbers of patches stay in the processor's caches
+_SMALL_BATCH = 64  # its inputs are quicker to transpose than a layer's weights
 _barrier: Any = jax.lax.optimization_barrier
 
 
@@ -40,7 +41,7 @@ def _product_gradient(saved: tuple[Array, Array], slope: Array) -> tuple[Array, 
     """
     x, weight = saved
     kept, slope = _barrier((x, slope))
-    if x.shape[1] <= slope.shape[1]:
+    if x.shape[1] <= slope.shape[1] or len(x) <= min(slope.shape[1], _SMALL_BATCH):
         return slope @ weight.T, _barrier(kept.T) @ slope
     return slope @ weight.T, _barrier(_barrier(slope.T) @ kept).T
 
@@ -76,8 +77,8 @@ def _convolution_gradient(stride: Pair, saved: Tree, slope: Array) -> tuple[Arra
     places, outputs = y.shape[1:3], y.shape[3]
     turned = _barrier(weight.reshape(-1, outputs).T)
     # XLA's code for a chunk of one image is half as fast.
-    n_chunks = -(-len(x) // max(_AT_ONCE // (prod(places) * turned.shape[1]), 2))
-    size = -(-len(x) // n_chunks)
+    most = min(max(_AT_ONCE // (prod(places) * turned.shape[1]), 2), len(x))
+    size = min(range(most, most // 2, -1), key=lambda size: -len(x) % size)
 
     def add(sums: Tree, end: Array) -> Tree:
         for_x, for_weight, for_bias = sums
