@@ -29,6 +29,13 @@ def zeros_in_line(shape: tuple[int, ...], dtype: Any) -> Array:
     return raw[start : start + n_bytes].view(dtype).reshape(shape)
 
 
+def copy_in_line(array: Array) -> Array:
+    array = np.asarray(array)
+    copy = zeros_in_line(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
 def all_finite(array: Array) -> bool:
     # One dot product is the cheapest screen. It can overflow, so a failure is checked again.
     return isfinite(_vdot(array, array)) or bool(np.isfinite(array).all())

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trimtab.arrays import Array, all_finite
+from trimtab.arrays import Array, all_finite, copy_in_line
 from trimtab.envs.interface import Frame, Interface
 from trimtab.errors import RunError
 from trimtab.nets import heads
@@ -104,7 +104,7 @@ class Acting:
     def __init__(
         self, actor: Actor, frame: Frame, like: Weights, noise: Array | None, explores: bool
     ) -> None:
-        self._weights = Weights(*(np.array(part) for part in like))
+        self._weights = Weights(*map(copy_in_line, like))
         self._noise = None if noise is None else np.array(noise)
         self._explore = np.zeros((), np.float32)
         self._loading = Tape()
