@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 _PATIENCE = 20_000  # looks for work, which take about half a millisecond
 _TRIAL_SECONDS = 0.003
+_LEAST_CALLS = 30  # before a trial, which takes a whole call however long that is
 _GO_HOME = 3 * 16  # see runtime.ll
 _alone = Event()
 
@@ -28,7 +29,7 @@ class _Helper:
         self._address = self.mailbox.ctypes.data
         self._serving: Future[None] | None = None
 
-    def share(self, program: Loaded, table: Array, address: int) -> None:
+    def share(self, program: Loaded, table: Array, address: int) -> int:
         """The table's own mailbox is one that no helper looks into."""
         if self.mailbox[_GO_HOME] or not self._serving or self._serving.done():
             self.mailbox[_GO_HOME] = 0
@@ -37,7 +38,7 @@ class _Helper:
         own = table[1]
         try:
             table[1] = self._address
-            program.run(address)
+            return program.run(address)
         finally:
             table[1] = own
 
@@ -72,29 +73,31 @@ class Sharing:
     def __init__(self, program: Loaded) -> None:
         self._program, self._has_cores = program, len(os.sched_getaffinity(0)) > 1
         self._helped, self._on_trial = True, False
-        self._before = inf  # the seconds for a call, in the spell before this one
+        self._before = inf  # the seconds for a fork, in the spell before this one
         self._begin(_TRIAL_SECONDS)
 
     def _begin(self, seconds: float) -> None:
-        self._spell, self._seconds, self._calls = seconds, 0.0, 0
+        self._spell, self._seconds, self._forks, self._calls = seconds, 0.0, 0, 0
 
     def run(self, table: Array, address: int) -> None:
         began, wants_help = perf_counter(), self._helped and self._has_cores and not _alone.is_set()
         if wants_help and _helper.in_use.acquire(blocking=False):
             try:
-                _helper.share(self._program, table, address)
+                forks = _helper.share(self._program, table, address)
             finally:
                 _helper.in_use.release()
         else:
-            self._program.run(address)
-        self._seconds += perf_counter() - began
-        self._calls += 1
-        if self._seconds > self._spell:
-            self._choose(self._seconds / self._calls)
+            forks = self._program.run(address)
+        if forks:
+            self._seconds += perf_counter() - began
+            self._forks += forks
+            self._calls += 1
+            if self._seconds > self._spell and (self._on_trial or self._calls >= _LEAST_CALLS):
+                self._choose(self._seconds / self._forks)
 
     def _choose(self, each: float) -> None:
         if not self._on_trial or each > self._before:
             self._helped = not self._helped
-        lost = self._seconds - self._calls * self._before  # by a trial, which may cost a hundredth
-        self._begin(max(10 * self._seconds, 100 * lost) if self._on_trial else _TRIAL_SECONDS)
+        lost = self._seconds - self._forks * self._before  # by a trial, which may cost a 200th
+        self._begin(max(10 * self._seconds, 200 * lost) if self._on_trial else _TRIAL_SECONDS)
         self._on_trial, self._before = not self._on_trial, each

@@ -43,7 +43,7 @@ def blank_mailbox() -> Array:
 
 
 class Loaded(NamedTuple):
-    run: Callable[[int], None]
+    run: Callable[[int], int]
     run_each: Callable[..., None]
     serve: Callable[[int, int], None]
     engine: Any  # owns the code's memory
@@ -103,7 +103,7 @@ def load(code: bytes, chip: Processor) -> Loaded:
     engine.finalize_object()
     address, pointer, count = engine.get_function_address, ctypes.c_void_p, ctypes.c_int64
     return Loaded(
-        ctypes.CFUNCTYPE(None, pointer)(address("run")),
+        ctypes.CFUNCTYPE(count, pointer)(address("run")),
         ctypes.PYFUNCTYPE(None)(address("run_each")),  # too short to be worth freeing the GIL
         ctypes.CFUNCTYPE(None, pointer, count)(address("serve")),
         engine,

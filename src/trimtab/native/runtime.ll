@@ -2,7 +2,7 @@
 ;
 ; The mailbox has lines of 128 bytes, so that no two share a place in the cache:
 ;   0  an offered task or null, and its table
-;   1  how many stretches the caller has done
+;   1  how many stretches the caller has done, and how many forks it has come to
 ;   2  how many the helper has
 ;   3  nonzero to send the helper home
 
@@ -25,9 +25,15 @@ define internal void @flushing(ptr %function, ptr %table) noinline {
   ret void
 }
 
-define void @run(ptr %table) {
+; Gives the number of forks that it came to.
+define i64 @run(ptr %table) {
+  %slot = getelementptr ptr, ptr %table, i64 1
+  %mail = load ptr, ptr %slot
+  %counter = getelementptr [128 x i8], ptr %mail, i64 1, i64 8
+  store i64 0, ptr %counter
   call void @flushing(ptr @f0, ptr %table)
-  ret void
+  %forks = load i64, ptr %counter
+  ret i64 %forks
 }
 
 ; Runs it for each of several tables of one length, which lie end to end.
@@ -38,7 +44,7 @@ one:
   %done = phi i64 [0, %start], [%more, %one]
   %first = mul i64 %done, %length
   %table = getelementptr ptr, ptr %tables, i64 %first
-  call void @run(ptr %table)
+  call i64 @run(ptr %table)
   %more = add i64 %done, 1
   %again = icmp slt i64 %more, %count
   br i1 %again, label %one, label %end
@@ -85,6 +91,10 @@ done:
 define internal void @offer(ptr %mail, ptr %task, ptr %table) noinline {
   call void @announce(ptr %mail, i64 1, i64 0)
   call void @announce(ptr %mail, i64 2, i64 0)
+  %counter = getelementptr [128 x i8], ptr %mail, i64 1, i64 8
+  %forks = load i64, ptr %counter
+  %more = add i64 %forks, 1
+  store i64 %more, ptr %counter
   %place = getelementptr ptr, ptr %mail, i64 1
   store ptr %table, ptr %place
   store atomic ptr %task, ptr %mail release, align 8
