@@ -1,8 +1,8 @@
 """Random programs of small whole numbers, which must give exactly what XLA gives.
 
 Their steps go to threads at random, and every array lies against a page that cannot be touched.
-For a longer hunt, call `check` with more seeds. XLA itself errs on about one in 300, where an array
-is updated from an overlapping part of itself: `jax.disable_jit` settles who is right.
+For a longer hunt, call `check` with more seeds. XLA itself errs on a few, as where an array is
+updated from an overlapping part of itself: `jax.disable_jit` settles who is right.
 """
 
 import ctypes

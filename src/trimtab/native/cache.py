@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
 
+import jax
+import numpy as np
+
 Kept = TypeVar("Kept")
 MOST_BYTES = 100_000_000
 
@@ -22,7 +25,7 @@ def _sources() -> str:
 
 
 # Read now: after an upgrade, a session that is still open must not file old code as new.
-_MADE_BY = _sources(), *map(version, ("jax", "optax", "numpy"))
+_MADE_BY = _sources(), jax.__version__, np.__version__, version("optax")
 
 
 def kept(folder: Path, key: Any, make: Callable[[], Kept]) -> Kept:

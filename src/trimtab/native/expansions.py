@@ -47,7 +47,7 @@ def _random_bits(keys: Array, *, bit_width: int, shape: Shape, **options: Any) -
     if options.get("num_streams", 1) != 1:
         raise Unsupported("several streams of random bits")
     bits: Any = threefry_prng_impl.random_bits
-    draw = jax.vmap(lambda key: bits(key, bit_width, shape))
+    draw: Callable[..., Array] = jax.vmap(lambda key: bits(key, bit_width, shape))
     return draw(keys.reshape(-1, 2)).reshape(*keys.shape[:-1], *shape)
 
 

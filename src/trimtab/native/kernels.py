@@ -147,23 +147,17 @@ def _tiles(code: Code, length: int, size: int) -> Iterator[Index]:
 
 
 def _transposition(target: View, source: View, side: int) -> Call:
-    code, half = _Kernel(target), side // 2
+    code, half, dtype = _Kernel(target), side // 2, source.dtype
     zips = [[k + i // 2 + i % 2 * side for i in range(side)] for k in (0, half)]
     for row in _tiles(code, target.shape[0], side):
         for column in _tiles(code, target.shape[1], side):
             corners = [code.address(view, {0: row, 1: column}) for view in (source, target)]
-            lines = [
-                code.load(
-                    code.offset(corners[0], source.dtype, (i, source.strides[1])),
-                    source.dtype,
-                    side,
-                )
-                for i in range(side)
-            ]
+            starts = (code.offset(corners[0], dtype, (i, source.strides[1])) for i in range(side))
+            lines = [code.load(start, dtype, side) for start in starts]
             for _ in range(side.bit_length() - 1):
                 lines = [lines[i].shuffled(z, lines[i + half]) for i in range(half) for z in zips]
             for i, line in enumerate(lines):
-                code.store(code.offset(corners[1], line.dtype, (i, target.strides[0])), line)
+                code.store(code.offset(corners[1], dtype, (i, target.strides[0])), line)
     return code.call(prod(target.shape) / 6)
 
 
@@ -205,9 +199,7 @@ def multiplication(target: View, value: Formula, registers: int) -> Call:
                     before = code.load(total, FLOAT, factor.n)
                     code.store(total, factor.intrinsic("fma", lines[piece], before))
             for (row, piece), total in sums.items():
-                place, tile = (
-                    {0: rows[row], 1: columns[piece]},
-                    code.load(total, FLOAT, pieces[piece]),
-                )
+                place: Place = {0: rows[row], 1: columns[piece]}
+                tile = code.load(total, FLOAT, pieces[piece])
                 code.write(place, 1, code.evaluate(value, place, 1, tile.n, tile))
     return code.call(depth * cycles(best) + m * n * _cycles(value, target, 1))

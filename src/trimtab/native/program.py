@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from trimtab.arrays import Array, Tree, zeros_in_line
-from trimtab.native import building, cache, helper, machine
+from trimtab.native import cache, helper, machine
 from trimtab.native.values import Unsupported
 
 MOST_KEPT_BYTES = 32_000_000  # programs outlive their runs, and a large arena should not
@@ -82,7 +82,12 @@ class Program:
         replaced = range(0)
         if (donated := self._donated) is not None:
             replaced = range(*(len(jax.tree.leaves(args[:n])) for n in (donated, donated + 1)))
-        build = partial(building.build, self._function, args, replaced, self._chip, self._folder)
+
+        def build() -> machine.Built:
+            from trimtab.native import building  # a warm start needs none of the compiler
+
+            return building.build(self._function, args, replaced, self._chip, self._folder)
+
         key = self._identity, signature, self._chip, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
         built = cache.kept(self._folder, key, build) if self._identity else build()
         loaded = machine.load(built.code, self._chip)

@@ -81,7 +81,8 @@ class _Plans:
             writer |= dict.fromkeys(step.written, step)
 
     def cycles(self, threads: list[int]) -> float:
-        free, seen, done = [0.0, _HANDOVER_CYCLES], [-1, -1], []
+        free, seen = [0.0, _HANDOVER_CYCLES], [-1, -1]
+        done: list[float] = []
         for step, thread in enumerate(threads):
             time = free[thread]
             for earlier in self._needs[step]:
