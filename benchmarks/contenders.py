@@ -20,12 +20,12 @@ class Contender:
         self.name, self.compiled, work = name, mode == "compiled", WORKLOADS[name]
         self.env, self.algo, self.settings = work["env"], work["algo"], work["settings"]
         self.rollout = self.settings["n_envs"] * self.settings.get("n_steps", 1)
-        self.policy = work.get("policy")
+        self.policy, self.shortest = work.get("policy"), work.get("shortest")
         self.threads = 1 if max(self.settings.get("net_arch", ()), default=512) < 256 else 2
 
     def rate(self):
         """A long run's extra steps over its extra time, so that start-up cancels out."""
-        short = self.rollout if self.algo == "ppo" else 1000
+        short = self.shortest or (self.rollout if self.algo == "ppo" else 1000)
         base, steps, extra = self.seconds(short), short, 0.0
         while extra < LONG_ENOUGH:
             wanted = 1.3 * LONG_ENOUGH / max(extra, 0.15)

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 import jax
-import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from platformdirs import user_cache_path
 
 from trimtab import devices
-from trimtab.arrays import Array, Tree, zeros_in_line
+from trimtab.arrays import Tree, copy_in_line
 from trimtab.native import helper, machine
 from trimtab.native.program import Program, repeatable
 
@@ -123,20 +122,12 @@ def bound(program: Callable[..., Any], carry: Tree, *args: Any) -> Callable[[], 
     return repeatable(program, 0, (carry, *args))
 
 
-def aligned(array: Array) -> Array:
-    """A copy on a 64-byte boundary, which a program on the CPU reads where it lies.
+def at_hand(tree: Tree) -> Tree:
+    """Inputs that a program on the CPU reads where they lie.
 
     Any other NumPy input is copied by a helper thread, and the program follows it there.
     """
-    array = np.asarray(array)
-    copy = zeros_in_line(array.shape, array.dtype)
-    copy[...] = array
-    return copy
-
-
-def at_hand(tree: Tree) -> Tree:
-    """Inputs that no program has to wait for."""
-    return jax.tree.map(lambda x: x if isinstance(x, jax.Array) else aligned(x), tree)
+    return jax.tree.map(lambda x: x if isinstance(x, jax.Array) else copy_in_line(x), tree)
 
 
 def on_device(tree: Tree) -> Tree:

@@ -39,7 +39,7 @@ class Built(NamedTuple):
 
 
 def blank_mailbox() -> Array:
-    return zeros_in_line((4 * 16,), np.int64)
+    return zeros_in_line((5 * 16,), np.int64)
 
 
 class Loaded(NamedTuple):

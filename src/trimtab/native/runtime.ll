@@ -5,6 +5,7 @@
 ;   1  how many stretches the caller has done, and how many forks it has come to
 ;   2  how many the helper has
 ;   3  nonzero to send the helper home
+;   4  nonzero while a program runs
 
 declare void @llvm.x86.sse2.pause()
 declare void @llvm.x86.sse.stmxcsr(ptr)
@@ -31,7 +32,9 @@ define i64 @run(ptr %table) {
   %mail = load ptr, ptr %slot
   %counter = getelementptr [128 x i8], ptr %mail, i64 1, i64 8
   store i64 0, ptr %counter
+  call void @announce(ptr %mail, i64 4, i64 1)
   call void @flushing(ptr @f0, ptr %table)
+  call void @announce(ptr %mail, i64 4, i64 0)
   %forks = load i64, ptr %counter
   ret i64 %forks
 }
@@ -108,11 +111,12 @@ define internal i1 @take(ptr %mail) noinline {
   ret i1 %mine
 }
 
-; The helper's loop. It ends when there was nothing to do for so many tries.
+; The helper's loop. It ends when there was nothing to do for so many tries, between programs.
 define void @serve(ptr %mail, i64 %patience) {
 start:
   %place = getelementptr ptr, ptr %mail, i64 1
   %home = getelementptr [128 x i8], ptr %mail, i64 3
+  %state = getelementptr [128 x i8], ptr %mail, i64 4
   br label %look
 look:
   %tries = phi i64 [0, %start], [0, %work], [%tries, %grab], [%more, %wait]
@@ -132,7 +136,10 @@ wait:
   %more = add i64 %tries, 1
   %sent = load atomic i64, ptr %home monotonic, align 8
   %stays = icmp eq i64 %sent, 0
-  %patient = icmp slt i64 %more, %patience
+  %waits = icmp slt i64 %more, %patience
+  %running = load atomic i64, ptr %state monotonic, align 8
+  %needed = icmp ne i64 %running, 0
+  %patient = or i1 %waits, %needed
   %again = and i1 %stays, %patient
   br i1 %again, label %look, label %done
 done:
