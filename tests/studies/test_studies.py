@@ -138,7 +138,8 @@ def test_tune_mends_a_bad_start_and_compiles_only_once(train, tmp_path, monkeypa
     compiled, jit = [], compiling.jit
     monkeypatch.setattr(compiling, "jit", lambda f, *a, **k: compiled.append(f) or jit(f, *a, **k))
     result = trimtab.tune(Walk, 14, config="bad.toml", train_freq=3, **WALK)
-    assert len(compiled) == 2  # the update, and the comparison of Q-values with returns
+    # The update, the comparison of Q-values with returns, and acting if that is compiled.
+    assert len(compiled) == 2 + compiling.has_native()
     assert {trial.state for trial in result.trials} == {"complete", "pruned"}
     assert result.trials[0].settings["gamma"] == 0
     tuned, _, start = result.confirmation.variants

@@ -122,11 +122,16 @@ def acting_program(learner: Learner, weights: Weights) -> Built | None:
     if not learner.is_native:
         return None
     interface, length = learner.interface, learner.segment_length
-    program = learner.jit(wraps(choose)(partial(choose, learner.actor)), donate=(0,))
+    program = _choose_program(learner)
     assert isinstance(program, Program)
     last = Choice(np.zeros(interface.actions.width), 0, True)
     noise = learner.actor.head.noise(np.random.default_rng(0), (length,))
     return program.built(last, weights, 0.0, np.zeros(interface.width), noise)
+
+
+@lru_cache(maxsize=16)
+def _choose_program(learner: Learner) -> Callable[..., Any]:
+    return learner.jit(wraps(choose)(partial(choose, learner.actor)), donate=(0,))
 
 
 def _joined(segments: list[Segment]) -> Segment:
