@@ -125,9 +125,13 @@ def test_indexing_inside_and_outside_the_bounds():
 
 
 def test_random_numbers_are_jaxs():
+    def from_parts(key):
+        (first, second), many = jax.random.split(key), jax.random.split(key, 5)
+        return [jax.random.bits(part) for part in (first, second, many[3], many[::2][1])]
+
     def draws(data):
         keys = jax.random.wrap_key_data(data)
-        return jax.vmap(lambda key: (jax.random.uniform(key, (3, 7)), jax.random.bits(key)))(keys)
+        return jax.vmap(lambda key: (jax.random.uniform(key, (3, 7)), from_parts(key)))(keys)
 
     same(draws, np.arange(10, dtype=np.uint32).reshape(5, 2) * np.uint32(987654321))
 

@@ -20,6 +20,7 @@ CASES = [
     ("trimtab/Maze-v0", "a2c", {"n_envs": 4, "n_steps": 8, "compiled": True}),
     ("Pendulum-v1", "ppo", {"n_envs": 2, "n_steps": 256, "n_epochs": 2, "compiled": True}),
     ("Pendulum-v1", "ppo", {"n_envs": 1, "n_steps": 512, "target_kl": 0.01, "compiled": False}),
+    ("Pendulum-v1", "a2c", {"n_steps": 8, "randomize": {"g": (5, 15), "added_delay": (0, 2)}}),
     ("Pendulum-v1", "sac", REPLAY | {"net_arch": [20, 20], "compiled": True}),
     ("Pendulum-v1", "td3", REPLAY | {"net_arch": [20, 20], "compiled": False}),
 ]

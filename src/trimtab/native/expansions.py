@@ -51,6 +51,12 @@ def _random_bits(keys: Array, *, bit_width: int, shape: Shape, **options: Any) -
     return draw(keys.reshape(-1, 2)).reshape(*keys.shape[:-1], *shape)
 
 
+def _random_split(keys: Array, *, shape: Shape, **_: Any) -> Array:
+    split: Any = threefry_prng_impl.split
+    each: Callable[..., Array] = jax.vmap(lambda key: split(key, shape))
+    return each(keys.reshape(-1, 2)).reshape(*keys.shape[:-1], *shape, 2)
+
+
 def _starts(indices: Array, axes: Shape, batch_axes: Shape, batches: Shape) -> dict[int, Array]:
     """For each axis of the operand that is indexed, where each window starts."""
     starts = {axis: indices[..., i].astype(np.int32) for i, axis in enumerate(axes)}
@@ -128,6 +134,7 @@ EXPANSIONS: dict[str, Callable[..., Array]] = {
     "pad": _pad,
     "tile": _tile,
     "random_bits": _random_bits,
+    "random_split": _random_split,
     "gather": _gather,
     "scatter": _set,
     "scatter-add": partial(_scatter, lax.add),

@@ -17,6 +17,7 @@ from trimtab.native.values import DType, Shape, Unsupported
 
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _NO_OPS = {"optimization_barrier", "stop_gradient", "copy", "random_wrap", "random_unwrap"}
+_FOR_KEYS = {"unstack", "squeeze", "slice"}  # a key is one more axis, of two numbers
 _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "and", "or": "or"}
 _LONG = 256
 
@@ -97,7 +98,7 @@ class _Builder:
             outputs = [var_like(atom.aval) for atom in equation.outvars]
             atoms = *equation.invars, *equation.outvars
             has_keys = any(atom.aval.dtype not in TYPES for atom in atoms)
-            if has_keys and not (name in _CALLS or name.startswith("random_")):
+            if has_keys and not (name in _CALLS or name in _FOR_KEYS or name.startswith("random_")):
                 raise Unsupported(f"{name} of random keys")
             if any(prod(var.shape) for var in outputs):
                 outputs = self._apply(name, inputs, outputs, equation.params)
@@ -191,7 +192,9 @@ class _Builder:
                 return self._broadcast(x, shape, p["broadcast_dimensions"])
             case "slice":
                 starts, steps = (tuple(map(int, p[k] or ())) for k in ("start_indices", "strides"))
-                return self._move(x, shape, "sliced", starts, shape, steps)
+                keys = len(shape) - len(starts)
+                steps += (1,) * keys * bool(steps)
+                return self._move(x, shape, "sliced", starts + (0,) * keys, shape, steps)
             case "rev":
                 return self._move(x, shape, "flipped", tuple(p["dimensions"]))
             case "dynamic_slice" | "dynamic_update_slice":

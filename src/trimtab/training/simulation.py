@@ -48,9 +48,10 @@ class Simulation:
     @cached_property
     def is_native(self) -> bool:
         """Users' own code is left to XLA, and so is added noise."""
-        ours = type(self.env).__module__.startswith("trimtab.")
-        plain = not isinstance(self.env, Regular | CompiledVaried) and not self.steering
-        return self.beside_native and ours and plain
+        inner = self._inner
+        ours = type(inner).__module__.startswith("trimtab.") and not isinstance(inner, Regular)
+        noisy = isinstance(self.env, CompiledVaried) and self.env.is_noisy
+        return self.beside_native and ours and not noisy and not self.steering
 
     def jit(self, function: Callable[..., Any], *about: Any, **options: Any) -> Callable[..., Any]:
         # The others hold tables, which their `repr` does not show.

@@ -56,6 +56,7 @@ class CompiledVaried(CompiledEnv):
         self.observation_space, self.action_space = declared
         self.max_episode_steps = env.max_episode_steps
         self._ranges = {name: span for name, span in varying.items() if isinstance(span, Range)}
+        self.is_noisy = NOISE in varying
         self._own = [name for name in self._ranges if name not in (NOISE, DELAY)]
         has_own = type(env).reconfigure is not CompiledEnv.reconfigure
         self._reconfigures = has_own and takes(env.reconfigure, None, names=self._own)
